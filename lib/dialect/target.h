@@ -1,0 +1,20 @@
+// What passes know about the machine. It is stored in the module's attributes, under these
+// fields' names, so that no pass looks at the host.
+#pragma once
+
+#include "ir/op.h"
+
+typedef struct Target {
+  const char *triple, *cpu, *features; // as LLVM spells them
+  int vector_bits;                     // 0 if there are no vectors
+  int registers;                       // vector registers
+  int l1_bytes, l2_bytes;              // per core
+  int index_bits;
+} Target;
+
+/// An absent attribute has its value for x86-64-v3.
+Target target_of(const Op *module);
+void set_target(Op *module, Target target);
+
+/// At least 1.
+int target_lanes(Target target, Element element);

@@ -1,0 +1,25 @@
+// The bytes of constants. They stay outside the arena, often in a mapped file.
+#pragma once
+
+#include "ir/context.h"
+
+typedef struct Blob {
+  const void *bytes; // perhaps unaligned; NULL if text named a file that was not found
+  size_t size;
+  const char *file; // where the same bytes are on disk, if anywhere, and at which offset
+  uint64_t offset;
+} Blob;
+
+/// A copy of a few bytes.
+Blob *blob_copy(Context *ctx, const void *bytes, size_t size);
+
+/// Zeroed, 64-byte aligned bytes to fill, owned by the context. Fails and returns NULL if there
+/// is no memory.
+Blob *blob_allocate(Context *ctx, const Location *at, size_t size);
+
+/// A whole file, mapped read-only until the context ends. NULL with `errno` set, and no failure
+/// recorded, if it cannot be read. A pipe is read to its end instead.
+Blob *blob_map_file(Context *ctx, const char *path);
+
+/// Part of a blob, which the caller has checked to lie inside it.
+Blob *blob_slice(Context *ctx, const Blob *whole, uint64_t offset, size_t size);

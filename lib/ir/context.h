@@ -1,0 +1,74 @@
+// The context owns all IR and remembers the first failure. One thread uses it at a time.
+//
+// After a failure, builders return a poison value and accessors return harmless ones, so code
+// reads straight through and checks `ctx->failed` once, at the end of a node or a pass.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "support/map.h"
+#include "support/text.h"
+#include "support/vec.h"
+
+typedef struct cairn_context Context;
+typedef struct Dim Dim;
+typedef struct Op Op;
+typedef struct OpInfo OpInfo;
+typedef struct Region Region;
+typedef struct Type Type;
+typedef struct Value Value;
+
+/// Where an op came from: a place in a text, or a node of a model. NULL means unknown.
+typedef struct Location {
+  const char *file;
+  int line, column;
+  const char *node;      // the node's name, or else that of its first output
+  const char *node_kind; // its operator, such as "Conv"
+} Location;
+
+typedef enum Fault {
+  FAULT_INPUT, // the model, the text or a file was refused
+  FAULT_USAGE, // an option was wrong
+  FAULT_BUG,   // Cairn broke one of its own rules
+} Fault;
+
+typedef struct Diagnostic {
+  Fault fault;
+  const Location *location;
+  const char *message; // no "error:", no location and no final newline; may have several lines
+} Diagnostic;
+
+typedef struct Cleanup {
+  void (*run)(void *data, size_t size);
+  void *data;
+  size_t size;
+} Cleanup;
+
+struct cairn_context {
+  Arena *arena; // points at `storage`
+  Arena storage;
+  bool failed;
+  Diagnostic error; // the first one, once `failed`
+  Value *poison;
+  Map dims, atoms, types; // the interned ones
+  Map ops;                // OpInfo by name
+  Map passes;             // Pass by name
+  uint32_t value_count;
+  VEC(Cleanup) cleanups;
+};
+
+/// Knows no ops yet: see `register_dialects`. NULL if there is no memory.
+Context *context_create(void);
+void context_destroy(Context *ctx);
+
+/// Runs `cleanup` when the context is destroyed.
+void context_defer(Context *ctx, Cleanup cleanup);
+
+/// Records a failure, unless there is one already. Returns false, for `return fail(...)`.
+bool fail(Context *ctx, const Location *at, const char *pattern, ...) PRINTF_LIKE(3, 4);
+bool fail_as(Context *ctx, Fault fault, const Location *at, const char *pattern, ...)
+    PRINTF_LIKE(4, 5);
+
+/// "Conv node 'stem'", "model.cairn:3:7", or "" for an unknown place.
+const char *location_text(Context *ctx, const Location *at);

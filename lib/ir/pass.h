@@ -1,0 +1,33 @@
+// What a pass is. `pass_manager.h` runs them.
+#pragma once
+
+#include "ir/op.h"
+
+typedef struct PassOption {
+  const char *name;
+  int64_t fallback; // options are integers; `{name}` alone means 1
+  const char *help;
+} PassOption;
+
+enum { MAX_PASS_OPTIONS = 6 };
+
+/// Runs a module's entry function, which takes only tensors of static shape and returns only such
+/// tensors, on this machine. Fills `outputs` with one blob per result.
+typedef bool Evaluator(Op *module, const Blob *const *inputs, const Blob **outputs);
+
+typedef struct PassRun {
+  Context *ctx;
+  Op *module;
+  int64_t options[MAX_PASS_OPTIONS]; // in the order in which the pass declares them
+  Evaluator *evaluate;               // NULL if the driver has none
+} PassRun;
+
+typedef struct Pass {
+  const char *name;
+  const char *summary;
+  unsigned refuses; // the dialects that must be gone before it runs
+  unsigned removes; // the dialects that are gone after it has
+  PassOption options[MAX_PASS_OPTIONS];
+  /// Reports a failure on the context.
+  void (*run)(PassRun *run);
+} Pass;

@@ -1,0 +1,16 @@
+// IR to text. `parse.h` reads it back.
+#pragma once
+
+#include "ir/op.h"
+
+typedef struct PrintOptions {
+  bool locations;
+  bool anonymous; // number all values, so that ops of equal structure print the same
+} PrintOptions;
+
+void print_op(Text *out, const Op *op, PrintOptions options);
+
+// For messages. Symbols appear under their own names.
+const char *dim_text(const Dim *dim);
+const char *shape_text(Context *ctx, Shape shape); // "[batch, 3]"
+const char *type_text(const Type *type);

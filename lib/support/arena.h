@@ -1,0 +1,22 @@
+// A region allocator: many allocations, one release.
+#pragma once
+
+#include <stddef.h>
+
+typedef struct ArenaChunk ArenaChunk;
+
+/// A zeroed Arena is empty and ready.
+typedef struct Arena {
+  ArenaChunk *chunks;
+  char *next, *end;
+} Arena;
+
+/// Zeroed memory, aligned for any scalar. For bookkeeping only: a size that a model controls,
+/// such as a tensor's, goes through `blob_allocate`, which can fail gracefully.
+void *arena_allocate(Arena *arena, size_t size);
+char *arena_copy_text(Arena *arena, const char *text, size_t length);
+void arena_release(Arena *arena);
+
+#define NEW(arena, T) ((T *)arena_allocate(arena, sizeof(T)))
+#define NEW_ARRAY(arena, T, count) ((T *)arena_allocate(arena, sizeof(T) * (size_t)(count)))
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))

@@ -1,0 +1,25 @@
+// Strings and byte sequences built piece by piece in an arena.
+#pragma once
+
+#include <stdarg.h>
+
+#include "support/arena.h"
+
+#define PRINTF_LIKE(format_at, values_at) __attribute__((format(printf, format_at, values_at)))
+
+/// Start one as `Text text = {.arena = arena}`.
+typedef struct Text {
+  Arena *arena;
+  char *chars;
+  size_t length, capacity;
+} Text;
+
+void text_append_bytes(Text *text, const void *bytes, size_t size);
+void text_append(Text *text, const char *string);
+void text_printf(Text *text, const char *pattern, ...) PRINTF_LIKE(2, 3);
+void text_vprintf(Text *text, const char *pattern, va_list values) PRINTF_LIKE(2, 0);
+
+/// The text so far, NUL-terminated. Never NULL.
+const char *text_string(const Text *text);
+
+const char *arena_printf(Arena *arena, const char *pattern, ...) PRINTF_LIKE(2, 3);

@@ -31,3 +31,16 @@ endfunction()
 cairn_layer(support lib/support)
 cairn_layer(ir lib/ir cairn_support m)
 cairn_layer(dialect lib/dialect cairn_ir)
+
+# The ONNX messages as C structures, in "onnx.pb-c.h".
+find_program(PROTOC_C protoc-c REQUIRED)
+find_library(PROTOBUF_C protobuf-c REQUIRED)
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+add_custom_command(
+  OUTPUT ${generated}/onnx.pb-c.c ${generated}/onnx.pb-c.h
+  COMMAND ${PROTOC_C} --c_out=${generated} -I${PROJECT_SOURCE_DIR}/frontends/onnx onnx.proto
+  DEPENDS frontends/onnx/onnx.proto)
+add_library(cairn_onnx_proto STATIC ${generated}/onnx.pb-c.c)
+target_include_directories(cairn_onnx_proto SYSTEM PUBLIC ${generated})
+target_link_libraries(cairn_onnx_proto PUBLIC ${PROTOBUF_C})

@@ -1,0 +1,157 @@
+// Loading and running compiled models. This library needs libc and threads, and never LLVM.
+//
+// A model and a pool may be shared by any number of threads. A runner serves one call at a time.
+// Every `_destroy` function accepts NULL. See docs/runtime.md.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "cairn/abi.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// Why something failed, in words.
+typedef struct cairn_reason {
+  char text[1024];
+} cairn_reason;
+
+// --- Values
+
+/// "float32", "int64" and so on, as NumPy and ml_dtypes spell them. NULL for an unknown number.
+CAIRN_API const char *cairn_dtype_name(int32_t dtype);
+/// Bytes per element, or 0 for an unknown number.
+CAIRN_API size_t cairn_dtype_size(int32_t dtype);
+
+/// Frees what a run allocated for an output, if anything, and zeroes the value. The runner and
+/// the model may be gone by then.
+CAIRN_API void cairn_value_release(cairn_value *value);
+
+// --- What an artifact says about itself
+
+/// A symbolic dimension of the inputs.
+typedef struct cairn_symbol_info {
+  const char *name;
+  int64_t low, high; // inclusive; `high` is INT64_MAX if there is no bound
+} cairn_symbol_info;
+
+typedef struct cairn_axis_info {
+  const char *text; // "3", "batch", "past + seq", or "?" where the data decides
+  int64_t size;     // -1 unless it is fixed
+  int32_t symbol;   // which of the description's symbols it is, or -1
+} cairn_axis_info;
+
+typedef struct cairn_value_info {
+  const char *name;
+  int32_t kind, dtype, rank;
+  cairn_axis_info axes[CAIRN_MAX_RANK];
+} cairn_value_info;
+
+/// One step of the model, and the nodes that were fused into it.
+typedef struct cairn_kernel_info {
+  const char *name;
+  int32_t node_count;
+  const char *const *nodes;
+} cairn_kernel_info;
+
+/// A place at which a call can fail.
+typedef struct cairn_site_info {
+  const char *where;   // such as "Conv node 'stem'"; may be empty
+  const char *message; // {} is a number, {t} an element type and {{ a brace; may be empty
+} cairn_site_info;
+
+typedef struct cairn_description {
+  const char *compiler_version;
+  const char *name; // the prefix of its symbols
+  const char *triple, *cpu, *features;
+  uint64_t weight_bytes;
+  int32_t symbol_count, input_count, output_count, kernel_count, site_count;
+  const cairn_symbol_info *symbols;
+  const cairn_value_info *inputs, *outputs;
+  const cairn_kernel_info *kernels;
+  const cairn_site_info *sites;
+  const void *plan; // the stored memory plan
+  size_t plan_size;
+} cairn_description;
+
+/// Reads a shared library or an object file for any target, without loading it. NULL on failure.
+CAIRN_API cairn_description *cairn_description_read(const char *path, cairn_reason *why);
+/// The same from NAME_description, for a model that is linked in. The bytes are copied.
+CAIRN_API cairn_description *cairn_description_parse(const void *bytes, size_t size,
+                                                     cairn_reason *why);
+CAIRN_API void cairn_description_destroy(cairn_description *description);
+
+/// Puts a failed call's error record into words.
+CAIRN_API void cairn_error_text(const cairn_description *description, const cairn_error *error,
+                                cairn_reason *why);
+
+// --- Models
+
+typedef struct cairn_model cairn_model;
+
+/// Loads the shared library that is at `path` now, once its format version and the instructions
+/// that it needs have been checked. This runs native code: load only what you trust. NULL on
+/// failure.
+CAIRN_API cairn_model *cairn_model_load(const char *path, cairn_reason *why);
+/// Destroy its runners first.
+CAIRN_API void cairn_model_destroy(cairn_model *model);
+/// Valid as long as the model is.
+CAIRN_API const cairn_description *cairn_model_description(const cairn_model *model);
+
+// --- Threads
+
+typedef struct cairn_pool cairn_pool;
+
+/// The processors that this process may use, by its affinity mask and its cgroup's quota.
+CAIRN_API int32_t cairn_default_workers(void);
+/// `workers` counts the caller, and 0 means the default. NULL if the threads cannot be started.
+CAIRN_API cairn_pool *cairn_pool_create(int32_t workers);
+CAIRN_API void cairn_pool_destroy(cairn_pool *pool);
+CAIRN_API int32_t cairn_pool_workers(const cairn_pool *pool);
+/// A `cairn_parallel_for` whose first argument is a `cairn_pool`.
+CAIRN_API void cairn_pool_run(void *pool, cairn_task *task, void *closure, int64_t count);
+
+// --- Calls
+
+/// One caller's state: an arena that is kept between calls, the last error, and a profile.
+typedef struct cairn_runner cairn_runner;
+
+/// The model and the pool must outlive it. With a NULL pool, calls use their own thread only.
+/// NULL if there is no memory.
+CAIRN_API cairn_runner *cairn_runner_create(const cairn_model *model, cairn_pool *pool);
+CAIRN_API void cairn_runner_destroy(cairn_runner *runner);
+
+/// Runs the model. Inputs and outputs are in the description's order; see `cairn_tensor`. Whatever
+/// the status, pass each output to `cairn_value_release` in the end. After a failure the runner
+/// stays usable.
+CAIRN_API cairn_status cairn_run(cairn_runner *runner, const cairn_value *inputs,
+                                 int32_t input_count, cairn_value *outputs, int32_t output_count);
+/// Why the last call failed, or "". Valid until the next call.
+CAIRN_API const char *cairn_runner_error(const cairn_runner *runner);
+
+/// The arena that a run on inputs of these shapes would need. Their `data` may be NULL.
+CAIRN_API cairn_status cairn_arena_size(cairn_runner *runner, const cairn_value *inputs,
+                                        int32_t input_count, uint64_t *bytes);
+/// Frees the runner's own arena, and makes later calls use the caller's memory, of which any bytes
+/// before a multiple of CAIRN_ALIGNMENT go unused. With NULL, they allocate their own again.
+CAIRN_API void cairn_runner_set_arena(cairn_runner *runner, void *arena, uint64_t size);
+
+/// Calls end with CAIRN_CANCELLED while `*flag`, which any thread may set atomically, is not 0.
+CAIRN_API void cairn_runner_set_cancel(cairn_runner *runner, const int32_t *flag);
+
+/// Totals over all calls since profiling was started.
+typedef struct cairn_kernel_profile {
+  int64_t calls;
+  double seconds, flops, bytes;
+} cairn_kernel_profile;
+
+/// Starts profiling from zero, or stops it.
+CAIRN_API void cairn_runner_set_profiling(cairn_runner *runner, bool on);
+/// One entry for each of the description's kernels. Valid as long as the runner is.
+CAIRN_API const cairn_kernel_profile *cairn_runner_profile(const cairn_runner *runner);
+
+#ifdef __cplusplus
+}
+#endif

@@ -32,6 +32,9 @@ cairn_layer(support lib/support)
 cairn_layer(ir lib/ir cairn_support m)
 cairn_layer(dialect lib/dialect cairn_ir)
 
+find_package(Threads REQUIRED)
+cairn_layer(runtime lib/runtime Threads::Threads ${CMAKE_DL_LIBS})
+
 # The ONNX messages as C structures, in "onnx.pb-c.h".
 find_program(PROTOC_C protoc-c REQUIRED)
 find_library(PROTOBUF_C protobuf-c REQUIRED)

@@ -13,7 +13,7 @@
 extern "C" {
 #endif
 
-/// Why something failed, in words.
+/// Why something failed, in words. A function that takes one also accepts NULL.
 typedef struct cairn_reason {
   char text[1024];
 } cairn_reason;
@@ -31,7 +31,7 @@ CAIRN_API void cairn_value_release(cairn_value *value);
 
 // --- What an artifact says about itself
 
-/// A symbolic dimension of the inputs.
+/// A symbolic dimension of the inputs. Pitches, which are strides, are not among them.
 typedef struct cairn_symbol_info {
   const char *name;
   int64_t low, high; // inclusive; `high` is INT64_MAX if there is no bound
@@ -86,6 +86,30 @@ CAIRN_API void cairn_description_destroy(cairn_description *description);
 /// Puts a failed call's error record into words.
 CAIRN_API void cairn_error_text(const cairn_description *description, const cairn_error *error,
                                 cairn_reason *why);
+
+// --- The memory plan
+
+typedef struct cairn_buffer_info {
+  const char *name;
+  int32_t first, last;  // the moments at which it is alive, inclusive, counted in program order
+  int64_t offset, size; // in bytes
+} cairn_buffer_info;
+
+typedef struct cairn_memory_plan {
+  uint64_t weight_bytes;
+  uint64_t arena_bytes; // all that a call needs beside weights, inputs, outputs and the nodes below
+  uint64_t live_bytes;  // the most of those bytes alive at once: the arena's lower bound
+  int32_t buffer_count, allocating_node_count;
+  const cairn_buffer_info *buffers;
+  const char *const *allocating_nodes; // the nodes that need the allocator
+} cairn_memory_plan;
+
+/// The plan at `sizes`, one for each of the description's symbols. It runs none of the model's
+/// code, and its names are valid as long as the description is. NULL on failure.
+CAIRN_API cairn_memory_plan *cairn_memory_plan_create(const cairn_description *description,
+                                                      const int64_t *sizes, int32_t workers,
+                                                      cairn_reason *why);
+CAIRN_API void cairn_memory_plan_destroy(cairn_memory_plan *plan);
 
 // --- Models
 

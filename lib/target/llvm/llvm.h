@@ -11,10 +11,12 @@ bool llvm_find_target(Context *ctx, const char *triple, const char *cpu, Target 
 typedef struct LlvmOptions {
   const char *name; // the prefix of the exported symbols; NULL for "model"
   bool quick;       // compile fast, at some cost to the code's speed
+  /// The JIT uses aligned weights where they are, so the module's context must outlive the model.
+  /// Otherwise the model has copies.
+  bool borrow_weights;
 } LlvmOptions;
 
-/// Compiles for this process. The model reads the weights where they are, so the module's context
-/// must outlive it. NULL on failure.
+/// Compiles for this process. NULL on failure.
 cairn_model *llvm_jit(Op *module, LlvmOptions options);
 
 /// These replace the file at `path` in one step, or else leave it as it was.

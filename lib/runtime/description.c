@@ -1,0 +1,168 @@
+// Reading a stored description, whose layout is in format.h. Any bytes are safe to try.
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/format.h"
+#include "runtime/reason.h"
+
+typedef struct Allocation {
+  struct Allocation *next;
+  max_align_t items[];
+} Allocation;
+
+/// The texts point into `bytes`.
+typedef struct Description {
+  cairn_description public;
+  Allocation *allocations;
+  unsigned char bytes[];
+} Description;
+
+/// Once `damaged`, it gives zeros and empty texts, so callers check only at the end.
+typedef struct Reader {
+  Description *description;
+  const unsigned char *at, *end;
+  bool damaged;
+} Reader;
+
+static size_t bytes_left(const Reader *r) { return r->damaged ? 0 : (size_t)(r->end - r->at); }
+
+static int64_t read_number(Reader *r, int64_t least, int64_t most) {
+  uint64_t bits = 0;
+  r->damaged |= bytes_left(r) < DESCRIPTION_NUMBER_SIZE;
+  for (int k = 0; k < DESCRIPTION_NUMBER_SIZE && !r->damaged; k++)
+    bits |= (uint64_t)*r->at++ << 8 * k;
+  r->damaged |= (int64_t)bits < least || (int64_t)bits > most;
+  return r->damaged ? 0 : (int64_t)bits;
+}
+
+static const char *read_text(Reader *r) {
+  const unsigned char *start = r->at, *end = memchr(start, 0, bytes_left(r));
+  r->damaged |= !end;
+  if (!end) return "";
+  r->at = end + 1;
+  return (const char *)start;
+}
+
+/// Every item takes at least a byte, which bounds what a damaged count can ask for.
+static int32_t read_count(Reader *r) {
+  int64_t count = read_number(r, 0, INT32_MAX);
+  r->damaged |= (size_t)count > bytes_left(r);
+  return r->damaged ? 0 : (int32_t)count;
+}
+
+/// Reads a list's count, and returns room for its items.
+static void *begin_list(Reader *r, int32_t *count, size_t item_size) {
+  *count = read_count(r);
+  Allocation *allocation = calloc(1, sizeof *allocation + (size_t)*count * item_size);
+  if (!allocation) {
+    r->damaged = true;
+    *count = 0;
+    return NULL;
+  }
+  allocation->next = r->description->allocations;
+  r->description->allocations = allocation;
+  return allocation->items;
+}
+
+static const cairn_symbol_info *read_symbols(Reader *r, int32_t *count) {
+  cairn_symbol_info *symbols = begin_list(r, count, sizeof *symbols);
+  for (int k = 0; k < *count; k++) {
+    symbols[k].name = read_text(r);
+    symbols[k].low = read_number(r, 0, INT64_MAX);
+    symbols[k].high = read_number(r, INT64_MIN, INT64_MAX);
+  }
+  return symbols;
+}
+
+static void read_value(Reader *r, cairn_value_info *value) {
+  value->name = read_text(r);
+  value->kind = (int32_t)read_number(r, CAIRN_TENSOR, CAIRN_OPTIONAL);
+  value->dtype = (int32_t)read_number(r, 0, INT32_MAX);
+  r->damaged |= !cairn_dtype_name(value->dtype);
+  value->rank = (int32_t)read_number(r, 0, CAIRN_MAX_RANK);
+  for (int k = 0; k < value->rank; k++) {
+    value->axes[k].text = read_text(r);
+    value->axes[k].size = read_number(r, -1, INT64_MAX);
+    value->axes[k].symbol = (int32_t)read_number(r, -1, r->description->public.symbol_count - 1);
+  }
+}
+
+static const cairn_value_info *read_values(Reader *r, int32_t *count) {
+  cairn_value_info *values = begin_list(r, count, sizeof *values);
+  for (int k = 0; k < *count && !r->damaged; k++) read_value(r, &values[k]);
+  return values;
+}
+
+static const cairn_kernel_info *read_kernels(Reader *r, int32_t *count) {
+  cairn_kernel_info *kernels = begin_list(r, count, sizeof *kernels);
+  for (int k = 0; k < *count && !r->damaged; k++) {
+    kernels[k].name = read_text(r);
+    const char **nodes = begin_list(r, &kernels[k].node_count, sizeof *nodes);
+    for (int n = 0; n < kernels[k].node_count; n++) nodes[n] = read_text(r);
+    kernels[k].nodes = nodes;
+  }
+  return kernels;
+}
+
+static const cairn_site_info *read_sites(Reader *r, int32_t *count) {
+  cairn_site_info *sites = begin_list(r, count, sizeof *sites);
+  for (int k = 0; k < *count; k++) {
+    sites[k].where = read_text(r);
+    sites[k].message = read_text(r);
+  }
+  return sites;
+}
+
+static void read_body(Reader *r, cairn_description *d) {
+  d->compiler_version = read_text(r);
+  d->name = read_text(r);
+  d->triple = read_text(r);
+  d->cpu = read_text(r);
+  d->features = read_text(r);
+  d->weight_bytes = (uint64_t)read_number(r, 0, INT64_MAX);
+  d->symbols = read_symbols(r, &d->symbol_count);
+  d->inputs = read_values(r, &d->input_count);
+  d->outputs = read_values(r, &d->output_count);
+  d->kernels = read_kernels(r, &d->kernel_count);
+  d->sites = read_sites(r, &d->site_count);
+  d->plan_size = (size_t)read_count(r);
+  d->plan = r->at;
+}
+
+cairn_description *cairn_description_parse(const void *bytes, size_t size, cairn_reason *why) {
+  if (size < DESCRIPTION_MAGIC_SIZE ||
+      memcmp(bytes, DESCRIPTION_MAGIC, DESCRIPTION_MAGIC_SIZE) != 0)
+    return cairn_explain(why, "it holds no description of a Cairn model");
+  const unsigned char *start = bytes;
+  Reader r = {.at = start + DESCRIPTION_MAGIC_SIZE, .end = start + size};
+  int64_t version = read_number(&r, 0, INT64_MAX);
+  if (!r.damaged && version != CAIRN_FORMAT_VERSION)
+    return cairn_explain(why,
+                         "it has format version %" PRId64 ", but this runtime reads version %d\n"
+                         "  compile the model again with the Cairn that is to run it",
+                         version, CAIRN_FORMAT_VERSION);
+  int64_t least = r.at - start + DESCRIPTION_NUMBER_SIZE;
+  size_t total = (size_t)read_number(&r, least, INT32_MAX);
+  if (r.damaged || total > size) return cairn_explain(why, "its description is cut short");
+
+  Description *d = calloc(1, sizeof *d + total);
+  if (!d) return cairn_explain(why, "out of memory");
+  memcpy(d->bytes, bytes, total);
+  r = (Reader){d, d->bytes + least, d->bytes + total, false};
+  read_body(&r, &d->public);
+  if (!r.damaged) return &d->public;
+  cairn_description_destroy(&d->public);
+  return cairn_explain(why, "its description is damaged");
+}
+
+void cairn_description_destroy(cairn_description *description) {
+  Description *d = (Description *)description;
+  while (d && d->allocations) {
+    Allocation *next = d->allocations->next;
+    free(d->allocations);
+    d->allocations = next;
+  }
+  free(d);
+}

@@ -1,0 +1,117 @@
+// One caller's state: fills in the context, keeps the arena, and words the errors.
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "runtime/block.h"
+#include "runtime/model.h"
+
+struct cairn_runner {
+  const cairn_model *model;
+  cairn_run_context context;
+  bool borrows_arena;
+  cairn_reason reason;
+  struct timespec last_trace;
+  cairn_kernel_profile profile[];
+};
+
+static size_t profile_size(const cairn_model *model) {
+  return (size_t)model->description->kernel_count * sizeof(cairn_kernel_profile);
+}
+
+cairn_runner *cairn_runner_create(const cairn_model *model, cairn_pool *pool) {
+  cairn_runner *runner = calloc(1, sizeof *runner + profile_size(model));
+  if (!runner) return NULL;
+  runner->model = model;
+  runner->context = (cairn_run_context){
+      .size = sizeof runner->context,
+      .workers = pool ? cairn_pool_workers(pool) : 1,
+      .allocator = {cairn_block_allocate, cairn_block_release, NULL},
+      .parallel_for = pool ? cairn_pool_run : NULL,
+      .pool = pool,
+      .trace_user = runner,
+  };
+  return runner;
+}
+
+void cairn_runner_destroy(cairn_runner *runner) {
+  if (runner) cairn_runner_set_arena(runner, NULL, 0);
+  free(runner);
+}
+
+void cairn_runner_set_arena(cairn_runner *runner, void *arena, uint64_t size) {
+  cairn_run_context *context = &runner->context;
+  if (!runner->borrows_arena) cairn_block_release(NULL, context->arena, context->arena_size);
+  runner->borrows_arena = arena != NULL;
+  uint64_t skipped = -(uintptr_t)arena % CAIRN_ALIGNMENT;
+  bool usable = arena && size > skipped;
+  context->arena = usable ? (char *)arena + skipped : NULL;
+  context->arena_size = usable ? size - skipped : 0;
+}
+
+void cairn_runner_set_cancel(cairn_runner *runner, const int32_t *flag) {
+  runner->context.cancel = flag;
+}
+
+const char *cairn_runner_error(const cairn_runner *runner) { return runner->reason.text; }
+
+static cairn_status finish(cairn_runner *runner, int32_t status) {
+  runner->reason.text[0] = 0;
+  if (status != CAIRN_OK)
+    cairn_error_text(runner->model->description, &runner->context.error, &runner->reason);
+  return (cairn_status)status;
+}
+
+cairn_status cairn_arena_size(cairn_runner *runner, const cairn_value *inputs, int32_t input_count,
+                              uint64_t *bytes) {
+  return finish(runner, runner->model->arena_size(&runner->context, inputs, input_count, bytes));
+}
+
+static cairn_status grow_arena(cairn_runner *runner, const cairn_value *inputs,
+                               int32_t input_count) {
+  cairn_run_context *context = &runner->context;
+  uint64_t bytes;
+  cairn_status status = cairn_arena_size(runner, inputs, input_count, &bytes);
+  if (status != CAIRN_OK || bytes <= context->arena_size) return status;
+
+  // Sizes that creep up, as a decoder's do, must not cost a new arena at every step.
+  uint64_t generous = context->arena_size + context->arena_size / 8;
+  cairn_runner_set_arena(runner, NULL, 0);
+  context->arena_size = bytes > generous ? bytes : generous;
+  context->arena = cairn_block_allocate(NULL, context->arena_size);
+  if (context->arena) return CAIRN_OK;
+  context->arena_size = 0;
+  context->error = (cairn_error){CAIRN_OUT_OF_MEMORY, -1, {(int64_t)bytes}};
+  return finish(runner, CAIRN_OUT_OF_MEMORY);
+}
+
+cairn_status cairn_run(cairn_runner *runner, const cairn_value *inputs, int32_t input_count,
+                       cairn_value *outputs, int32_t output_count) {
+  cairn_status status = runner->borrows_arena ? CAIRN_OK : grow_arena(runner, inputs, input_count);
+  if (status != CAIRN_OK) return status;
+  if (runner->context.trace) clock_gettime(CLOCK_MONOTONIC, &runner->last_trace);
+  return finish(runner,
+                runner->model->run(&runner->context, inputs, input_count, outputs, output_count));
+}
+
+/// A kernel is charged all the time since the one before it ended.
+static void record_kernel(void *user, int32_t kernel, int64_t flops, int64_t bytes) {
+  cairn_runner *runner = user;
+  struct timespec then = runner->last_trace, *now = &runner->last_trace;
+  clock_gettime(CLOCK_MONOTONIC, now);
+  cairn_kernel_profile *total = &runner->profile[kernel];
+  total->calls++;
+  total->seconds += (double)(now->tv_sec - then.tv_sec) + (now->tv_nsec - then.tv_nsec) * 1e-9;
+  total->flops += (double)flops;
+  total->bytes += (double)bytes;
+}
+
+void cairn_runner_set_profiling(cairn_runner *runner, bool on) {
+  if (on) memset(runner->profile, 0, profile_size(runner->model));
+  runner->context.trace = on ? record_kernel : NULL;
+}
+
+const cairn_kernel_profile *cairn_runner_profile(const cairn_runner *runner) {
+  return runner->profile;
+}

@@ -52,7 +52,8 @@ Value *concat(Builder *b, Values parts, int axis);
 
 Value *reduce(Builder *b, OpKind combiner, Value *x, Ints axes);
 Value *softmax(Builder *b, Value *x, int axis);
-/// Both have the same rank, at least 2, and the same batch sizes. Requires the inner sizes to agree.
+/// Both have the same rank, at least 2, and the same batch sizes. Requires the inner sizes to
+/// agree.
 Value *matmul(Builder *b, Value *x, Value *y);
 
 /// One entry per spatial axis.
@@ -74,9 +75,6 @@ typedef struct Generate {
 } Generate;
 Generate begin_generate(Builder *b, Element element, Shape shape);
 Value *end_generate(Builder *b, Generate generate, Value *element);
-
-typedef VEC(const Type *) Types;
-#define TYPES(...) LIST_OF(Types, const Type *, __VA_ARGS__)
 
 typedef struct Procedure {
   Op *op;

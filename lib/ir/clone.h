@@ -29,7 +29,7 @@ Op *clone_op(Builder *b, const Op *op, Mapping *mapping);
 /// Copies a region's ops, but for its terminator.
 void clone_body(Builder *b, const Region *region, Mapping *mapping);
 
-/// Applies the mapping to `op` and all inside it, in place. Bounds stay as they are.
+/// Applies the mapping to `op` and all inside it, in place. A symbol keeps its interval.
 void remap_op(Op *op, const Mapping *mapping);
 
 /// What the regions of `op` use from outside it, in a stable order. The symbols include those in

@@ -51,9 +51,9 @@ struct cairn_context {
   bool failed;
   Diagnostic error; // the first one, once `failed`
   Value *poison;
-  Map dims, atoms, types; // the interned ones
-  Map ops;                // OpInfo by name
-  Map passes;             // Pass by name
+  Map dims, products, atoms, types; // the interned ones
+  Map ops;                          // OpInfo by name
+  Map passes;                       // Pass by name
   uint32_t value_count;
   VEC(Cleanup) cleanups;
 };
@@ -69,6 +69,8 @@ void context_defer(Context *ctx, Cleanup cleanup);
 bool fail(Context *ctx, const Location *at, const char *pattern, ...) PRINTF_LIKE(3, 4);
 bool fail_as(Context *ctx, Fault fault, const Location *at, const char *pattern, ...)
     PRINTF_LIKE(4, 5);
+void fail_with(Context *ctx, Fault fault, const Location *at, const char *pattern, va_list values)
+    PRINTF_LIKE(4, 0);
 
 /// "Conv node 'stem'", "model.cairn:3:7", or "" for an unknown place.
 const char *location_text(Context *ctx, const Location *at);

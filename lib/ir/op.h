@@ -135,6 +135,10 @@ static inline Op *defined_by(const Value *v, int kind) {
 static inline Region *home_of(const Value *v) { return v->op ? v->op->parent : v->region; }
 /// How many of the leading values are symbols.
 int count_symbols(Values values);
+/// The list from position `first` on, borrowed.
+Values values_from(Values values, int first);
+/// The position of `value` in the list, or -1.
+int find_value(Values values, const Value *value);
 
 /// Puts `op` before `before`, or at the end for NULL, taking it out of where it was.
 void op_insert(Op *op, Region *region, Op *before);
@@ -155,6 +159,7 @@ bool has_effects(const Op *op);
 /// Adds the symbols that `op` itself mentions: in its dims, and in the types and bounds of its
 /// results and arguments.
 void collect_op_symbols(const Op *op, Values *symbols);
+void collect_value_symbols(const Value *value, Values *symbols);
 
 /// The op after `op` in the text of `root`, or NULL.
 Op *next_nested(const Op *op, const Op *root);

@@ -34,6 +34,9 @@ struct Type {
   Shape strides; // of a buffer, in elements
 };
 
+typedef VEC(const Type *) Types;
+#define TYPES(...) LIST_OF(Types, const Type *, __VA_ARGS__)
+
 const Type *scalar_type(Context *ctx, Element element);
 /// One lane gives a scalar.
 const Type *vector_type(Context *ctx, Element element, int lanes);
@@ -61,7 +64,9 @@ Dims dims_of_shape(Context *ctx, Shape shape);
 /// Axes [begin, end).
 Shape shape_slice(Shape shape, int begin, int end);
 Shape shape_join(Shape front, Shape back);
+Shape shape_replace(Shape shape, DimReplacer *replacer, void *data);
 bool shapes_equal(Shape a, Shape b);
+bool shape_uses(Shape shape, const Dim *leaf);
 const Dim *shape_product(Context *ctx, Shape shape);
 /// The number of elements if it is a constant that fits, else -1.
 int64_t shape_static_count(Shape shape);

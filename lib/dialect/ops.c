@@ -1,0 +1,62 @@
+#include "dialect/ops.h"
+
+/// The variable of a `loop.for` runs over [begin, end), and that of a `loop` over [0, trips).
+static void bound_args(Op *op) {
+  Values args = op->regions[0].args;
+  if (op->kind == OP_GENERATE && op->results.count) {
+    for (int k = 0; k < args.count; k++) {
+      args.items[k]->lower = dim_constant(op->ctx, 0);
+      args.items[k]->upper = dim_add_int(size_of(result(op, 0), k), -1);
+    }
+  } else if (args.count && op->dims.count > (op->kind == OP_FOR)) {
+    bool from_zero = op->kind != OP_FOR;
+    args.items[0]->lower = from_zero ? dim_constant(op->ctx, 0) : op->dims.items[0];
+    args.items[0]->upper = dim_add_int(op->dims.items[from_zero ? 0 : 1], -1);
+  }
+}
+
+#define BOUNDS(id) ((id) == OP_FOR || (id) == OP_LOOP || (id) == OP_GENERATE ? bound_args : NULL)
+#define OP(id, name, least, most, results, regions, traits)                                        \
+  [OP_##id] = {OP_##id, name,    DIALECT, least,  most,                                            \
+               results, regions, traits,  VERIFY, BOUNDS(OP_##id)},
+
+static const OpInfo OPS[OP_KIND_COUNT] = {
+#define DIALECT DIALECT_CORE
+#define VERIFY verify_core_op
+#include "dialect/core.def"
+#undef DIALECT
+#undef VERIFY
+
+#define DIALECT DIALECT_GRAPH
+#define VERIFY verify_graph_op
+#include "dialect/graph.def"
+#undef DIALECT
+#undef VERIFY
+
+#define DIALECT DIALECT_BUFFER
+#define VERIFY verify_buffer_op
+#include "dialect/buffer.def"
+#undef DIALECT
+#undef VERIFY
+
+#define DIALECT DIALECT_LOOP
+#define VERIFY verify_loop_op
+#include "dialect/loop.def"
+#undef DIALECT
+#undef VERIFY
+};
+
+const OpInfo *op_info(OpKind kind) { return &OPS[kind]; }
+
+void register_dialects(Context *ctx) {
+  for (int kind = 0; kind < OP_KIND_COUNT; kind++)
+    map_put_text(ctx->arena, &ctx->ops, OPS[kind].name, &OPS[kind]);
+}
+
+Op *emit(Builder *b, OpKind kind, Values operands, Dims dims) {
+  return insert_op(b, op_info(kind), operands, dims);
+}
+
+Value *emit_value(Builder *b, OpKind kind, Values operands, Dims dims, const Type *type) {
+  return add_result(emit(b, kind, operands, dims), type);
+}

@@ -1,0 +1,57 @@
+#include "ir/context.h"
+
+#include <stdlib.h>
+
+#include "ir/op.h"
+
+Context *context_create(void) {
+  Context *ctx = calloc(1, sizeof *ctx);
+  if (!ctx) return NULL;
+  ctx->arena = &ctx->storage;
+  ctx->poison = value_create(tensor_type(ctx, F32, NO_SHAPE));
+  return ctx;
+}
+
+void context_destroy(Context *ctx) {
+  if (!ctx) return;
+  for (int k = ctx->cleanups.count - 1; k >= 0; k--) {
+    Cleanup cleanup = ctx->cleanups.items[k];
+    cleanup.run(cleanup.data, cleanup.size);
+  }
+  arena_release(ctx->arena);
+  free(ctx);
+}
+
+void context_defer(Context *ctx, Cleanup cleanup) { PUSH(ctx->arena, ctx->cleanups, cleanup); }
+
+void fail_with(Context *ctx, Fault fault, const Location *at, const char *pattern, va_list values) {
+  if (ctx->failed) return;
+  Text message = {.arena = ctx->arena};
+  text_vprintf(&message, pattern, values);
+  ctx->error = (Diagnostic){fault, at, text_string(&message)};
+  ctx->failed = true;
+}
+
+bool fail(Context *ctx, const Location *at, const char *pattern, ...) {
+  va_list values;
+  va_start(values, pattern);
+  fail_with(ctx, FAULT_INPUT, at, pattern, values);
+  va_end(values);
+  return false;
+}
+
+bool fail_as(Context *ctx, Fault fault, const Location *at, const char *pattern, ...) {
+  va_list values;
+  va_start(values, pattern);
+  fail_with(ctx, fault, at, pattern, values);
+  va_end(values);
+  return false;
+}
+
+const char *location_text(Context *ctx, const Location *at) {
+  if (!at) return "";
+  if (at->node && at->node_kind)
+    return arena_printf(ctx->arena, "%s node '%s'", at->node_kind, at->node);
+  if (!at->file) return "";
+  return at->line ? arena_printf(ctx->arena, "%s:%d:%d", at->file, at->line, at->column) : at->file;
+}

@@ -1,0 +1,110 @@
+// expand-math: rewrites arithmetic until each op is one machine instruction with no undefined case.
+//
+//   %m = max %x, %y : f32    =>    %loose = max %x, %y {loose} : f32
+//                                  %nan = ne %x, %x : bool
+//                                  %m = select %nan, %x, %loose : f32
+//
+// exp, log, tanh and erf on f32 become polynomials. The other functions, and all those on f64, stay
+// for the maths library. Casts from and to storage types are left to `legalize-types`.
+#include <math.h>
+
+#include "dialect/core.h"
+#include "passes/legalize/scalar_code.h"
+#include "passes/passes.h"
+
+/// What an op that combines amounts to on bool.
+static OpKind logical_form(OpKind kind) {
+  if (kind == OP_ADD || kind == OP_MAX) return OP_OR;
+  return kind == OP_MUL || kind == OP_MIN ? OP_AND : kind;
+}
+
+static Value *fold_lanes(Builder *b, OpKind combiner, Value *x) {
+  Value *folded = emit_value(b, OP_FOLD, VALUES(x), NO_DIMS, scalar_type(b->ctx, element_of(x)));
+  set_combiner(folded->op, combiner);
+  return folded;
+}
+
+// The functions below return what replaces the op, or NULL if it stays.
+
+static Value *expand_fold(Builder *b, OpKind combiner, Value *x) {
+  if (element_of(x) == BOOL && logical_form(combiner) != combiner)
+    return fold_lanes(b, logical_form(combiner), x);
+  if (!is_float(element_of(x)) || (combiner != OP_MIN && combiner != OP_MAX)) return NULL;
+  Value *extreme = fold_lanes(b, combiner, x);
+  set_flag(extreme->op, "loose");
+  return real_where(b, fold_lanes(b, OP_OR, binary(b, OP_NE, x, x)), NAN, extreme);
+}
+
+static Value *expand_conversion(Builder *b, OpKind kind, Value *x, Element to) {
+  Element from = element_of(x);
+  if (from == to || is_storage(from) || is_storage(to)) return NULL;
+  if (kind == OP_CAST) return is_float(from) && is_integer(to) ? saturating_cast(b, x, to) : NULL;
+  // A bool is a byte in memory only.
+  return from == BOOL || to == BOOL ? cast(b, x, to) : NULL;
+}
+
+static Value *expand_integer(Builder *b, OpKind kind, Value *x, Value *y) {
+  const ElementInfo *info = element_info(element_of(x));
+  Scalar right;
+  bool known = known_uniform(y, &right);
+  switch (kind) {
+  case OP_DIV:
+  case OP_REM:
+    if (known && right.integer != 0 && right.integer != -1) return NULL;
+    return guarded_division(b, kind, x, y);
+  case OP_SHL:
+  case OP_SHR:
+    if (known && right.integer >= 0 && right.integer < info->bits) return NULL;
+    return guarded_shift(b, kind, x, y);
+  default: return NULL;
+  }
+}
+
+static Value *expand_float(Builder *b, const Op *op, Value *x) {
+  if (op->kind == OP_MIN || op->kind == OP_MAX)
+    return guarded_extreme(b, op->kind, x, operand(op, 1));
+  if (element_of(x) != F32) return NULL;
+  switch (op->kind) {
+  case OP_EXP:
+    return has_attr(op, "nonpositive") ? approximate_nonpositive_exp(b, x) : approximate_exp(b, x);
+  case OP_LOG: return approximate_log(b, x);
+  case OP_TANH: return approximate_tanh(b, x);
+  case OP_ERF: return approximate_erf(b, x);
+  default: return NULL;
+  }
+}
+
+static Value *expand(Builder *b, const Op *op) {
+  Value *x = operand(op, 0);
+  if (op->kind == OP_FOLD) return expand_fold(b, get_combiner(op), x);
+  if (op->kind == OP_CAST || op->kind == OP_BITCAST)
+    return expand_conversion(b, op->kind, x, element_of(result(op, 0)));
+  if (is_float(element_of(x))) return expand_float(b, op, x);
+  if (op->operands.count != 2) return NULL;
+  if (is_integer(element_of(x))) return expand_integer(b, op->kind, x, operand(op, 1));
+  OpKind logical = logical_form(op->kind);
+  return logical == (OpKind)op->kind ? NULL : binary(b, logical, x, operand(op, 1));
+}
+
+/// A loose op is an instruction already, unless it is on bool.
+static bool may_expand(const Op *op) {
+  if (!has_trait(op, ELEMENTWISE) && op->kind != OP_FOLD) return false;
+  return !has_attr(op, "loose") || element_of(operand(op, 0)) == BOOL;
+}
+
+static void run_expand_math(PassRun *run) {
+  Ops ops = nested_ops(run->module);
+  FOR_EACH (op, ops) {
+    if (!may_expand(op)) continue;
+    Builder b = builder_before(op);
+    Value *expanded = expand(&b, op);
+    if (expanded) replace_op(op, expanded);
+  }
+}
+
+const Pass expand_math_pass = {
+    .name = "expand-math",
+    .summary = "Rewrite arithmetic as single instructions: polynomials, guards and clamps",
+    .refuses = DIALECT_GRAPH,
+    .run = run_expand_math,
+};

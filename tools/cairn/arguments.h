@@ -1,0 +1,62 @@
+// The command line: what each command accepts, its parser and its help.
+#pragma once
+
+#include <stdint.h>
+#include <stdio.h>
+
+#include "message.h"
+
+typedef struct Arguments Arguments;
+
+/// The program's own options come in groups, of which a command takes some. Every command also
+/// takes the compiler's options.
+typedef enum OptionGroup {
+  FOR_COMPILE = 1 << 0,
+  FOR_INPUTS = 1 << 1,
+  FOR_RUN = 1 << 2,
+  FOR_BENCH = 1 << 3,
+  FOR_THREADS = 1 << 4,
+  FOR_JSON = 1 << 5,
+} OptionGroup;
+
+typedef struct Command {
+  const char *name, *operand;
+  const char *summary; // one line
+  const char *details; // whole lines, ending with examples
+  unsigned groups;
+  bool (*run)(const Arguments *arguments, Problem *problem);
+} Command;
+
+/// One use of an option.
+typedef struct Setting {
+  const char *name;  // without dashes
+  const char *value; // NULL for a flag
+  bool is_for_compiler;
+} Setting;
+
+/// Borrows the words that it was parsed from.
+struct Arguments {
+  const char *path; // of the model or the artifact
+  bool wants_help;
+  Setting *settings; // in the order given
+  int setting_count;
+};
+
+/// `words` are those after the command's name. Release the arguments even after a failure.
+bool arguments_parse(Arguments *arguments, const Command *command, int count, char **words,
+                     Problem *problem);
+void arguments_release(Arguments *arguments);
+
+bool option_given(const Arguments *arguments, const char *name);
+/// The last value given, or `otherwise`.
+const char *option_value(const Arguments *arguments, const char *name, const char *otherwise);
+/// For an option that repeats: its next value from `*position`, which starts at 0; then NULL.
+const char *option_next(const Arguments *arguments, const char *name, int *position);
+/// A whole number from 1 to `most`, or 0 if the option is not given.
+bool option_count(const Arguments *arguments, const char *name, int most, int *count,
+                  Problem *problem);
+
+/// A decimal number, which may have spaces around it.
+bool parse_integer(const char *text, int64_t *value);
+
+void print_command_help(const Command *command);

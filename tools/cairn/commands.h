@@ -1,0 +1,6 @@
+// The commands, one to a file.
+#pragma once
+
+#include "arguments.h"
+
+extern const Command compile_command, run_command, bench_command, inspect_command;

@@ -1,0 +1,27 @@
+// Building a JSON object with cJSON. Running out of memory is remembered, and reported once.
+#pragma once
+
+#include <cjson/cJSON.h>
+#include <stdint.h>
+
+#include "message.h"
+
+/// An object or an array, to be added to.
+typedef struct Json {
+  cJSON *node;
+  bool *failed;
+} Json;
+
+Json json_create(bool *failed);
+
+// `key` is a string literal, or NULL to add to an array.
+
+Json json_object(Json parent, const char *key);
+Json json_array(Json parent, const char *key);
+/// Bytes that are not UTF-8 become U+FFFD.
+void json_text(Json parent, const char *key, const char *text);
+void json_integer(Json parent, const char *key, int64_t value);
+void json_real(Json parent, const char *key, double value);
+
+/// Prints to standard output, and frees it.
+bool json_finish(Json root, Problem *problem);

@@ -1,0 +1,152 @@
+// `cairn run`: calls a model once, prints a line about each output, and may write them to files.
+#include <ctype.h>
+#include <math.h>
+#include <string.h>
+
+#include "commands.h"
+#include "files.h"
+#include "label.h"
+#include "session.h"
+#include "tensor.h"
+
+enum { MOST_SHOWN_WHOLE = 16, SHOWN_OF_MORE = 4, LONGEST_FILE_STEM = 200 };
+
+// --- Printing
+
+static Label number_label(Number number, bool is_integer) {
+  Label result = {0};
+  // A NaN's sign differs between processors, and means nothing.
+  label_append(&result, "%.*Lg", is_integer ? 20 : 6, isnan(number) ? fabsl(number) : number);
+  return result;
+}
+
+static void print_statistics(const cairn_tensor *tensor) {
+  Number low = INFINITY, high = -INFINITY, sum = 0;
+  size_t count = tensor_count(tensor), nans = 0;
+  for (size_t i = 0; i < count; i++) {
+    Number number = tensor_get(tensor, i);
+    if (isnan(number)) {
+      nans++;
+      continue;
+    }
+    if (number < low) low = number;
+    if (number > high) high = number;
+    sum += number;
+  }
+  if (nans == count) {
+    printf(" (all NaN)");
+    return;
+  }
+  bool is_integer = !dtype_is_float(tensor->dtype);
+  printf(" (min %s, max %s, mean %s", number_label(low, is_integer).text,
+         number_label(high, is_integer).text,
+         number_label(sum / (Number)(count - nans), false).text);
+  if (nans) printf(", %zu NaN", nans);
+  putchar(')');
+}
+
+static void print_output(const char *name, const cairn_tensor *tensor) {
+  size_t count = tensor_count(tensor), shown = count > MOST_SHOWN_WHOLE ? SHOWN_OF_MORE : count;
+  printf("%s: %s%s", label(name).text, tensor_label(tensor).text, count ? " =" : "");
+  for (size_t i = 0; i < shown; i++)
+    printf(" %s", number_label(tensor_get(tensor, i), !dtype_is_float(tensor->dtype)).text);
+  if (shown < count) {
+    printf(" ...");
+    print_statistics(tensor);
+  }
+  putchar('\n');
+}
+
+// --- Writing
+
+typedef struct Output {
+  const char *name;
+  const cairn_value *value;
+} Output;
+
+static bool write_npy(FILE *file, const void *data, Problem *problem) {
+  (void)problem;
+  const Output *output = data;
+  npy_write(file, &output->value->tensor);
+  return true;
+}
+
+static bool write_proto(FILE *file, const void *data, Problem *problem) {
+  const Output *output = data;
+  return proto_write(file, output->name, &output->value->tensor, problem);
+}
+
+/// The name as part of a file's name: one that stays in its folder, and is neither hidden nor
+/// taken for an option.
+static Label file_stem(const char *name) {
+  Label stem = {0};
+  for (size_t used = 0; *name && used < LONGEST_FILE_STEM; used = strlen(stem.text)) {
+    size_t length = printable_length(name);
+    bool is_safe = length > 1 || isalnum((unsigned char)*name) || (used && strchr(".-", *name));
+    label_append(&stem, "%.*s", is_safe ? (int)length : 1, is_safe ? name : "_");
+    name += length ? length : 1;
+  }
+  return *stem.text ? stem : label("_");
+}
+
+static Label npy_file_name(const Staging *staging, const char *name) {
+  Label stem = file_stem(name), file = stem;
+  label_append(&file, ".npy");
+  for (int copy = 2; staging_has(staging, file.text); copy++) {
+    file = stem;
+    label_append(&file, "-%d.npy", copy);
+  }
+  if (strcmp(stem.text, name) != 0 || strlen(file.text) != strlen(name) + strlen(".npy"))
+    note("output '%s' is written as %s", label(name).text, file.text);
+  return file;
+}
+
+static bool write_outputs(const Session *session, const char *folder, bool as_proto,
+                          Problem *problem) {
+  const cairn_description *description = session->model.description;
+  Staging staging;
+  bool ok = staging_begin(&staging, folder, problem);
+  for (int k = 0; ok && k < description->output_count; k++) {
+    Output output = {description->outputs[k].name, &session->outputs[k]};
+    Label file = {0};
+    if (as_proto)
+      label_append(&file, "output_%d.pb", k);
+    else
+      file = npy_file_name(&staging, output.name);
+    ok = staging_add(&staging, file.text, as_proto ? write_proto : write_npy, &output, problem);
+  }
+  ok = ok && staging_commit(&staging, problem);
+  staging_end(&staging);
+  return ok;
+}
+
+static bool run(const Arguments *arguments, Problem *problem) {
+  const char *folder = option_value(arguments, "output-dir", NULL);
+  const char *format = option_value(arguments, "output-format", "npy");
+  bool as_proto = !strcmp(format, "pb");
+  if (!as_proto && strcmp(format, "npy") != 0)
+    return misuse(problem, "--output-format takes npy or pb, not '%s'", label(format).text);
+  if (!folder && option_given(arguments, "output-format"))
+    return misuse(problem, "--output-format needs --output-dir, to say where the files go");
+
+  Session session;
+  bool ok = session_open(&session, arguments, problem) && session_call(&session, problem) &&
+            (!folder || write_outputs(&session, folder, as_proto, problem));
+  for (int k = 0; ok && k < session.model.description->output_count; k++)
+    print_output(session.model.description->outputs[k].name, &session.outputs[k].tensor);
+  session_close(&session);
+  return ok;
+}
+
+const Command run_command = {
+    .name = "run",
+    .operand = "MODEL|ARTIFACT",
+    .summary = "Run a model once, and print or save its outputs",
+    .details = "With no inputs it uses seeded random data, at the sizes that --dim gives.\n"
+               "An artifact is native code: run only one that you trust.\n\n"
+               "  cairn run model.so --input images=cats.npy --output-dir results\n"
+               "  cairn run model.onnx --inputs test_data_set_0\n"
+               "  cairn run model.so --dim batch=8\n",
+    .groups = FOR_INPUTS | FOR_RUN | FOR_THREADS,
+    .run = run,
+};

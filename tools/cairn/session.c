@@ -1,0 +1,58 @@
+#include "session.h"
+
+#include <stdlib.h>
+
+#include "inputs.h"
+#include "label.h"
+
+static bool check_numeric(const cairn_value_info *infos, int count, Problem *problem) {
+  for (int k = 0; k < count; k++)
+    if (infos[k].kind != CAIRN_TENSOR || infos[k].dtype == CAIRN_STRING)
+      return refuse(problem,
+                    "'%s' is not a tensor of numbers, which is all that this program "
+                    "can read and write",
+                    label(infos[k].name).text);
+  return true;
+}
+
+bool session_open(Session *session, const Arguments *arguments, Problem *problem) {
+  *session = (Session){0};
+  int threads;
+  if (!option_count(arguments, "threads", MOST_THREADS, &threads, problem) ||
+      !model_open(&session->model, arguments, problem))
+    return false;
+  const cairn_description *description = session->model.description;
+  if (!check_numeric(description->inputs, description->input_count, problem) ||
+      !check_numeric(description->outputs, description->output_count, problem))
+    return false;
+
+  session->inputs = calloc((size_t)description->input_count + 1, sizeof(cairn_value));
+  session->outputs = calloc((size_t)description->output_count + 1, sizeof(cairn_value));
+  if (!session->inputs || !session->outputs) return out_of_memory(problem);
+  if (!inputs_gather(session->inputs, &session->model, arguments, problem)) return false;
+
+  session->pool = cairn_pool_create(threads);
+  if (!session->pool) return refuse(problem, "cannot start the threads\n  try: --threads 1");
+  session->runner = cairn_runner_create(session->model.code, session->pool);
+  return session->runner || out_of_memory(problem);
+}
+
+bool session_call(Session *session, Problem *problem) {
+  const cairn_description *description = session->model.description;
+  cairn_status status = cairn_run(session->runner, session->inputs, description->input_count,
+                                  session->outputs, description->output_count);
+  return status == CAIRN_OK || refuse(problem, "%s", cairn_runner_error(session->runner));
+}
+
+void session_close(Session *session) {
+  const cairn_description *description = session->model.description;
+  for (int k = 0; session->inputs && k < description->input_count; k++)
+    input_release(&session->inputs[k]);
+  for (int k = 0; session->outputs && k < description->output_count; k++)
+    cairn_value_release(&session->outputs[k]);
+  free(session->inputs);
+  free(session->outputs);
+  cairn_runner_destroy(session->runner);
+  cairn_pool_destroy(session->pool);
+  model_close(&session->model);
+}

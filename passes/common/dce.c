@@ -205,7 +205,7 @@ static void run_dce(PassRun *run) {
   const Op *entry = entry_function(run->module);
   FOR_OPS (function, body_of(run->module)) {
     map_put_text(run->ctx->arena, &m.functions, function->symbol, function);
-    if (!entry || function == entry) mark_op(&m, function);
+    if (!entry || function == entry || has_attr(function, "arena_size")) mark_op(&m, function);
   }
   while (m.new_ops.count || m.new_values.count) {
     if (m.new_ops.count)

@@ -44,6 +44,12 @@ static const OpInfo OPS[OP_KIND_COUNT] = {
 #include "dialect/loop.def"
 #undef DIALECT
 #undef VERIFY
+
+#define DIALECT DIALECT_ABI
+#define VERIFY verify_abi_op
+#include "dialect/abi.def"
+#undef DIALECT
+#undef VERIFY
 };
 
 const OpInfo *op_info(OpKind kind) { return &OPS[kind]; }

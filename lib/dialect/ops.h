@@ -5,6 +5,7 @@
 
 typedef enum OpKind {
 #define OP(id, ...) OP_##id,
+#include "dialect/abi.def"
 #include "dialect/buffer.def"
 #include "dialect/core.def"
 #include "dialect/graph.def"
@@ -27,3 +28,4 @@ bool verify_core_op(Op *op);
 bool verify_graph_op(Op *op);
 bool verify_buffer_op(Op *op);
 bool verify_loop_op(Op *op);
+bool verify_abi_op(Op *op);

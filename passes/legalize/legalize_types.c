@@ -71,7 +71,7 @@ static void legalize_definitions(Op *op) {
     return;
   }
   if (op->kind == OP_OUTPUT) {
-    reach_through_view(builder_after(op), result(op, 0));
+    reach_through_view(builder_after(op), result(op, op->results.count - 1));
     return;
   }
   if (op->kind == OP_CONSTANT && is_storage(element_of(result(op, 0)))) {

@@ -35,6 +35,31 @@ cairn_layer(dialect lib/dialect cairn_ir)
 find_package(Threads REQUIRED)
 cairn_layer(runtime lib/runtime Threads::Threads ${CMAKE_DL_LIBS})
 
+find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config REQUIRED)
+execute_process(COMMAND ${LLVM_CONFIG} --version --includedir --libdir --bindir
+                OUTPUT_VARIABLE llvm_facts OUTPUT_STRIP_TRAILING_WHITESPACE)
+string(REPLACE "\n" ";" llvm_facts "${llvm_facts}")
+list(POP_FRONT llvm_facts llvm_version llvm_includes llvm_libraries llvm_programs)
+if(NOT llvm_version MATCHES "^19\\.")
+  message(FATAL_ERROR "Cairn needs LLVM 19, but ${LLVM_CONFIG} is ${llvm_version}. Set LLVM_CONFIG.")
+endif()
+find_library(LLVM_LIBRARY NAMES LLVM-19 LLVM HINTS ${llvm_libraries} REQUIRED)
+find_program(LLD NAMES ld.lld-19 ld.lld HINTS ${llvm_programs} REQUIRED)
+
+# The text of prelude.ll, as the array `prelude_text`.
+set(prelude ${PROJECT_SOURCE_DIR}/lib/target/llvm/prelude.ll)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${prelude})
+file(READ ${prelude} prelude_bytes HEX)
+string(REGEX REPLACE ".." "0x\\0," prelude_bytes ${prelude_bytes})
+file(CONFIGURE OUTPUT generated/prelude.ll.h
+     CONTENT "static const char prelude_text[] = {${prelude_bytes}0};\n")
+
+cairn_layer(target lib/target cairn_dialect cairn_runtime ${LLVM_LIBRARY})
+target_include_directories(cairn_target SYSTEM PRIVATE ${llvm_includes}
+                                                       ${PROJECT_BINARY_DIR}/generated)
+target_compile_definitions(cairn_target PRIVATE CAIRN_VERSION="${PROJECT_VERSION}"
+                                                CAIRN_LLD="${LLD}")
+
 # The ONNX messages as C structures, in "onnx.pb-c.h".
 find_program(PROTOC_C protoc-c REQUIRED)
 find_library(PROTOBUF_C protobuf-c REQUIRED)

@@ -1,0 +1,15 @@
+// LLVM's code generator for a target.
+#pragma once
+
+#include <llvm-c/TargetMachine.h>
+
+#include "dialect/target.h"
+
+/// Whether LLVM can be trusted with the module's target, as it aborts on some that it does not
+/// know. A module that lists no features gets those of its CPU.
+bool settle_target(Op *module);
+
+/// For a settled target. One thread at a time may use a machine.
+LLVMTargetMachineRef create_machine(Target target);
+/// The name under which LLVM knows how to schedule for the target's CPU.
+const char *tuning_of(Target target);

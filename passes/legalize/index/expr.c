@@ -135,7 +135,7 @@ Expr *expr_cast(ExprGraph *graph, Expr *x, Element to) {
 static bool is_exact(const Expr *x, ExprUse use) {
   switch (x->kind) {
   case OP_DIV:
-  case OP_REM: return true; // unsigned, and the divisor is at least 1
+  case OP_REM: return true; // the divisor is at least 1
   case OP_ADD:
   case OP_SUB:
   // Outside loops the mark gains nothing, and a stride may overflow where it is multiplied by 0.

@@ -26,7 +26,7 @@ ALLOWED = {
     "lib/runtime": [ABI, RUNTIME],
     "lib/target": [*CORE, "lib/runtime", ABI],
     "lib/target/llvm": [*CORE, "lib/target", "lib/runtime", ABI, RUNTIME, LLVM],
-    "passes": [*CORE, ABI],
+    "passes": [*CORE, ABI, "lib/runtime/plan.h"],
     "frontends": [*CORE, PROTO],
     "lib/driver": [*CORE, "frontends", "passes", "lib/target", "lib/runtime", PUBLIC],
     "tools/cairn": [PUBLIC, PROTO],

@@ -72,7 +72,9 @@ static bool open_artifact(Model *model, const Arguments *arguments, bool load, P
     model->code = cairn_model_load(arguments->path, &why);
   else
     model->read_description = cairn_description_read(arguments->path, &why);
-  return model->code || model->read_description || refuse(problem, "%s", why.text);
+  if (model->code || model->read_description) return true;
+  refuse(problem, "%s", why.text);
+  return false;
 }
 
 static bool unknown_symbol(const cairn_description *description, const char *name,

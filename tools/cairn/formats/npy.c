@@ -118,7 +118,7 @@ static bool find_header(Bytes file, Header *header, Problem *problem) {
   uint32_t length = 0;
   if (file.size >= start) memcpy(&length, file.start + start - length_size, length_size);
   if (file.size < start + length) return refuse(problem, "it is cut short within its header");
-  header->next = (const char *)file.start + start;
+  header->next += start;
   header->end = header->next + length;
   return true;
 }
@@ -174,7 +174,7 @@ bool is_npy(Bytes file) {
 }
 
 bool npy_read(Bytes file, int32_t expected, cairn_tensor *tensor, Problem *problem) {
-  Header header = {0};
+  Header header = {.next = (const char *)file.start, .end = (const char *)file.start};
   if (!find_header(file, &header, problem) || !parse_header(&header, tensor, problem) ||
       !find_dtype(header.type, expected, &tensor->dtype, problem) ||
       !tensor_check_shape(tensor, problem))

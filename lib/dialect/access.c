@@ -131,13 +131,17 @@ Value *source_tensor(Value *tensor) {
   return tensor;
 }
 
+static Shape strides_of_source(const Value *source) {
+  if (defined_by(source, OP_READ)) return operand(source->op, 0)->type->strides;
+  return dense_strides(source->type->ctx, shape_of(source));
+}
+
 Layout layout_of(Value *tensor) {
   Context *ctx = tensor->type->ctx;
   Index variables = variable_index(ctx, shape_of(tensor));
   Access access = trace_access(tensor, variables);
   Layout layout = {.source = access.tensor, .strides = variables};
-  const Dim *rest =
-      linear_offset(ctx, access.position, dense_strides(ctx, shape_of(access.tensor)));
+  const Dim *rest = linear_offset(ctx, access.position, strides_of_source(access.tensor));
   for (int k = 0; k < variables.rank; k++) {
     if (dim_is_constant(variables.at[k])) continue;
     const Dim *stride = dim_slope(rest, variables.at[k]);
@@ -168,4 +172,75 @@ bool is_contiguous(Value *tensor) {
   Layout layout = layout_of(tensor);
   return layout.offset &&
          is_dense(strided_buffer_type(ctx, element_of(tensor), shape_of(tensor), layout.strides));
+}
+
+// --- Orders
+
+/// Where an axis of a view lies in its operand. Smaller keys are further out.
+typedef struct AxisKey {
+  int source_axis; // -1 if it is not used
+  const Dim *step;
+} AxisKey;
+
+static AxisKey key_of(const Op *view_op, int axis) {
+  const Dim *leaf = dim_axis(view_op->ctx, axis);
+  for (int k = view_op->dims.count - 1; k >= 0; k--)
+    if (dim_uses(view_op->dims.items[k], leaf))
+      return (AxisKey){k, dim_slope(view_op->dims.items[k], leaf)};
+  return (AxisKey){-1, NULL};
+}
+
+static bool lies_outside(AxisKey a, AxisKey b) {
+  if (a.source_axis != b.source_axis) return a.source_axis < b.source_axis;
+  return a.step && b.step && a.step != b.step && dim_exact_div(a.step, b.step);
+}
+
+bool storage_order(const Value *tensor, Ints *order) {
+  int rank = rank_of(tensor);
+  *order = (Ints){NEW_ARRAY(tensor->type->ctx->arena, int64_t, rank), rank, rank};
+  for (int k = 0; k < rank; k++) order->items[k] = k;
+  const Op *op = defined_by(tensor, OP_VIEW);
+  if (!op) return !defined_by(tensor, OP_CONSTANT);
+
+  // Axes of size 1 stay where they are, and the others are sorted around them.
+  AxisKey keys[MAX_RANK];
+  int places[MAX_RANK], sorted[MAX_RANK], count = 0;
+  for (int axis = 0; axis < rank; axis++) {
+    if (dim_is(size_of(tensor, axis), 1)) continue;
+    keys[axis] = key_of(op, axis);
+    if (keys[axis].source_axis < 0) return false;
+    int at = count;
+    for (; at > 0 && lies_outside(keys[axis], keys[sorted[at - 1]]); at--)
+      sorted[at] = sorted[at - 1];
+    sorted[at] = places[count++] = axis;
+  }
+  for (int k = 0; k < count; k++) order->items[places[k]] = sorted[k];
+  return true;
+}
+
+Ints inverse_order(Context *ctx, Ints order) {
+  Ints inverse = {NEW_ARRAY(ctx->arena, int64_t, order.count), order.count, order.count};
+  for (int k = 0; k < order.count; k++) inverse.items[order.items[k]] = k;
+  return inverse;
+}
+
+bool is_identity_order(Ints order) {
+  for (int k = 0; k < order.count; k++)
+    if (order.items[k] != k) return false;
+  return true;
+}
+
+bool may_repeat(const Op *movement) {
+  Index moved;
+  const Value *source = operand(movement, 0), *tensor = result(movement, 0);
+  if (forward_index(movement, variable_index(movement->ctx, shape_of(source)), &moved))
+    return false;
+  bool taken[MAX_RANK] = {0};
+  for (int axis = 0; axis < rank_of(tensor); axis++) {
+    if (dim_is(size_of(tensor, axis), 1)) continue;
+    AxisKey key = key_of(movement, axis);
+    if (!key.step || !dim_is_constant(key.step) || taken[key.source_axis]) return true;
+    taken[key.source_axis] = true;
+  }
+  return false;
 }

@@ -29,7 +29,7 @@ typedef struct Access {
 Access trace_access(Value *tensor, Index position);
 Value *source_tensor(Value *tensor);
 
-/// How a tensor lies in the row-major elements of its source tensor.
+/// How a tensor lies in the memory of its source: row-major, unless it is read from a buffer.
 typedef struct Layout {
   Value *source;
   const Dim *offset; // NULL if strides cannot describe it
@@ -41,6 +41,15 @@ Layout layout_of(Value *tensor);
 bool is_contiguous(Value *tensor);
 /// Whether it is all of them, in their order.
 bool is_reshape_of_source(Value *tensor);
+
+/// Sorts the axes by how far apart they put elements in the source, farthest first, as an order
+/// for `transpose`. False if the tensor is broadcast, and so has no order of its own.
+bool storage_order(const Value *tensor, Ints *order);
+Ints inverse_order(Context *ctx, Ints order);
+bool is_identity_order(Ints order);
+
+/// Whether a view or reshape may read an element more than once.
+bool may_repeat(const Op *movement);
 
 /// If the view only reorders the axes, and perhaps adds or drops some of size 1, gives where in
 /// the view the element at `position` of its operand goes. A reshape always has an answer.

@@ -10,6 +10,8 @@ static inline Region *body_of(const Op *op) { return &op->regions[0]; }
 
 /// An empty function at the end of the module, named `name`, with a number added if it is taken.
 Op *add_function(Op *module, const char *name, const Location *at);
+/// The same for a function that was built outside the module.
+void insert_function(Op *module, Op *function, const char *name);
 Op *find_function(const Op *module, const char *name);
 /// NULL if the module has none.
 Op *entry_function(const Op *module);
@@ -22,6 +24,10 @@ const Dim *add_symbol_result(Op *op, const Dim *lower, const Dim *upper);
 
 /// The expression as an integer scalar.
 Value *dim_value(Builder *b, const Dim *dim, Element element);
+/// A symbol that stands for the expression, with these bounds, which the caller vouches for. It
+/// keeps the expressions built on it short. One that is short already is returned as it is.
+const Dim *name_dim(Builder *b, const char *name, const Dim *dim, const Dim *lower,
+                    const Dim *upper);
 /// The integer scalar as an expression: what it is known to be, or else a new symbol.
 const Dim *bind(Builder *b, Value *scalar);
 

@@ -31,12 +31,14 @@ static const char *unused_name(const Op *module, const char *name) {
   return candidate;
 }
 
+void insert_function(Op *module, Op *function, const char *name) {
+  function->symbol = unused_name(module, name);
+  op_insert(function, body_of(module), NULL);
+}
+
 Op *add_function(Op *module, const char *name, const Location *at) {
-  name = unused_name(module, name);
-  Builder b = builder_at_end(body_of(module));
-  b.location = at;
-  Op *function = emit(&b, OP_FUNC, NO_VALUES, NO_DIMS);
-  function->symbol = name;
+  Op *function = op_create(module->ctx, op_info(OP_FUNC), at);
+  insert_function(module, function, name);
   return function;
 }
 

@@ -48,6 +48,11 @@ Value *broadcast_to(Builder *b, Value *x, Shape shape);
 /// Requires equal sizes along the other axes.
 Value *concat(Builder *b, Values parts, int axis);
 
+/// Builds a view or a reshape again, on what its operand has become. NULL for another op.
+Value *rebuild_movement(Builder *b, const Op *op);
+/// x, in memory of its own.
+Value *copy_tensor(Builder *b, Value *x);
+
 // --- Computation
 
 Value *reduce(Builder *b, OpKind combiner, Value *x, Ints axes);

@@ -64,6 +64,18 @@ Values end_nest(Builder *b, const Nest *nest, Values next) {
   return final;
 }
 
+const Dim *piece_size(const Dim *total, int64_t size, const Dim *k) {
+  if (dim_is(dim_mod_int(total, size), 0)) return dim_constant(total->ctx, size);
+  return dim_min_int(dim_sub(total, dim_mul_int(k, size)), size);
+}
+
+Index name_position(Builder *b, const Dim *offset, Shape shape) {
+  Index position = unravel_offset(offset, shape);
+  for (int k = 0; k < shape.rank; k++)
+    position.at[k] = name_dim(b, NULL, position.at[k], number(b, 0), dim_add_int(shape.at[k], -1));
+  return position;
+}
+
 // --- Memory
 
 Value *load(Builder *b, Value *buffer, Index position) {
@@ -103,6 +115,19 @@ Value *subview(Builder *b, Value *buffer, const Dim *offset, const Type *type) {
     return subview(b, operand(outer, 0), dim_add(outer->dims.items[0], offset), type);
   if (dim_is(offset, 0) && type == buffer->type) return buffer;
   return emit_value(b, OP_SUBVIEW, VALUES(buffer), DIMS(offset), type);
+}
+
+const Type *flat_type(const Type *buffer) {
+  Context *ctx = buffer->ctx;
+  Index last = buffer->shape;
+  for (int k = 0; k < last.rank; k++) last.at[k] = dim_add_int(last.at[k], -1);
+  const Dim *extent = is_dense(buffer) ? shape_product(ctx, buffer->shape)
+                                       : dim_add_int(linear_offset(ctx, last, buffer->strides), 1);
+  return buffer_type(ctx, buffer->element, SHAPE(extent));
+}
+
+Value *flat_view(Builder *b, Value *buffer) {
+  return subview(b, buffer, number(b, 0), flat_type(buffer->type));
 }
 
 Value *root_buffer(Value *buffer) {

@@ -42,6 +42,11 @@ typedef struct Nest {
 Nest begin_nest(Builder *b, LoopKind kind, Shape shape, Values initial);
 Values end_nest(Builder *b, const Nest *nest, Values next);
 
+/// The size of piece `k` when `total` is cut `size` at a time.
+const Dim *piece_size(const Dim *total, int64_t size, const Dim *k);
+/// The position of the `offset`-th element of `shape`, as symbols that know their bounds.
+Index name_position(Builder *b, const Dim *offset, Shape shape);
+
 Value *load(Builder *b, Value *buffer, Index position);
 void store(Builder *b, Value *value, Value *buffer, Index position);
 
@@ -53,6 +58,9 @@ Value *access_mask(const Op *op);
 Value *alloc_buffer(Builder *b, Element element, Shape shape);
 Value *local_buffer(Builder *b, Element element, Shape shape);
 Value *subview(Builder *b, Value *buffer, const Dim *offset, const Type *type);
+/// The one-dimensional type that spans the same memory, and a view of that type.
+const Type *flat_type(const Type *buffer);
+Value *flat_view(Builder *b, Value *buffer);
 /// What `buffer` is a view of, through any number of views.
 Value *root_buffer(Value *buffer);
 

@@ -111,9 +111,7 @@ Value *view_filled(Builder *b, Value *x, Shape shape, Index source, Scalar fill)
 
 // --- Reshape
 
-Value *reshape(Builder *b, Value *x, Shape shape) {
-  require_equal(b, shape_product(b->ctx, shape_of(x)), shape_product(b->ctx, shape),
-                "{} elements cannot be reshaped to a shape that holds {}");
+static Value *build_reshape(Builder *b, Value *x, Shape shape) {
   if (b->ctx->failed) return b->ctx->poison;
   if (is_reshape_of_source(x)) x = source_tensor(x);
   const Type *type = tensor_type(b->ctx, element_of(x), shape);
@@ -133,6 +131,21 @@ Value *reshape(Builder *b, Value *x, Shape shape) {
     if (skip_movements(&m, &scalar)) return emit_view(b, m);
   }
   return emit_value(b, OP_RESHAPE, VALUES(x), NO_DIMS, type);
+}
+
+Value *reshape(Builder *b, Value *x, Shape shape) {
+  require_equal(b, shape_product(b->ctx, shape_of(x)), shape_product(b->ctx, shape),
+                "{} elements cannot be reshaped to a shape that holds {}");
+  return build_reshape(b, x, shape);
+}
+
+Value *rebuild_movement(Builder *b, const Op *op) {
+  if (op->kind != OP_VIEW && op->kind != OP_RESHAPE) return NULL;
+  Value *x = operand(op, 0);
+  Shape shape = shape_of(result(op, 0));
+  if (op->kind == OP_RESHAPE) return build_reshape(b, x, shape);
+  Scalar fill = get_scalar(op, "fill", element_of(x));
+  return build_view(b, x, shape, shape_of_dims(op->dims), has_attr(op, "fill") ? &fill : NULL);
 }
 
 // --- Views by other names
@@ -207,6 +220,10 @@ Value *broadcast_to(Builder *b, Value *x, Shape shape) {
     source.at[k] = dim_mul(dim_axis(b->ctx, extra + k),
                            broadcast_stride(b, size_of(x, k), shape.at[extra + k]));
   return view(b, x, shape, source);
+}
+
+Value *copy_tensor(Builder *b, Value *x) {
+  return emit_value(b, OP_COPY, VALUES(x), NO_DIMS, x->type);
 }
 
 // --- Concat

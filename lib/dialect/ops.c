@@ -66,3 +66,9 @@ Op *emit(Builder *b, OpKind kind, Values operands, Dims dims) {
 Value *emit_value(Builder *b, OpKind kind, Values operands, Dims dims, const Type *type) {
   return add_result(emit(b, kind, operands, dims), type);
 }
+
+int scalar_cost(const Op *op) {
+  if (op->kind == OP_POW || (op->kind >= OP_EXP && op->kind <= OP_ATANH)) return 16;
+  if (op->kind == OP_DIV || op->kind == OP_REM || op->kind == OP_SQRT) return 6;
+  return op->kind != OP_CONSTANT && !has_trait(op, TERMINATOR);
+}

@@ -23,6 +23,9 @@ void register_dialects(Context *ctx);
 Op *emit(Builder *b, OpKind kind, Values operands, Dims dims);
 Value *emit_value(Builder *b, OpKind kind, Values operands, Dims dims, const Type *type);
 
+/// Roughly how many instructions the op takes per element, without what is inside it.
+int scalar_cost(const Op *op);
+
 // What is particular to the ops of each dialect.
 bool verify_core_op(Op *op);
 bool verify_graph_op(Op *op);

@@ -9,6 +9,16 @@ Value *dim_value(Builder *b, const Dim *dim, Element element) {
   return emit_value(b, OP_DIM, NO_VALUES, DIMS(dim), type);
 }
 
+const Dim *name_dim(Builder *b, const char *name, const Dim *dim, const Dim *lower,
+                    const Dim *upper) {
+  if (dim_is_constant(dim) || dim_as_symbol(dim)) return dim;
+  if (lower && lower == upper) return lower;
+  Op *op = emit(b, OP_DIM, NO_VALUES, DIMS(dim));
+  const Dim *symbol = add_symbol_result(op, lower, upper);
+  result(op, 0)->name = name;
+  return symbol;
+}
+
 const Dim *bind(Builder *b, Value *scalar) {
   Element element = element_of(scalar);
   if (b->ctx->failed) return number(b, 1);

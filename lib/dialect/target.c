@@ -1,5 +1,7 @@
 #include "dialect/target.h"
 
+#include <string.h>
+
 #include "support/integer.h"
 
 /// A text file can say anything, and passes divide by these.
@@ -33,4 +35,20 @@ void set_target(Op *module, Target target) {
 
 int target_lanes(Target target, Element element) {
   return (int)max_int(target.vector_bits / (8 * max_int(element_bytes(element), 1)), 1);
+}
+
+static const Dim *typical_symbol(const Atom *leaf, void *data) {
+  enum { MIDDLING = 128 };
+  const Op *module = data;
+  Texts names = get_texts(module, "typical_names");
+  Ints sizes = get_ints(module, "typical_sizes");
+  int64_t size = MIDDLING;
+  for (int k = 0; k < names.count && k < sizes.count; k++)
+    if (leaf->symbol && leaf->symbol->name && !strcmp(leaf->symbol->name, names.items[k]))
+      size = sizes.items[k];
+  return dim_constant(module->ctx, min_int(max_int(size, leaf->range.low), leaf->range.high));
+}
+
+int64_t typical_size(const Op *module, const Dim *size) {
+  return max_int(dim_replace(size, typical_symbol, (void *)module)->constant, 1);
 }

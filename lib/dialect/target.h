@@ -18,3 +18,7 @@ void set_target(Op *module, Target target);
 
 /// At least 1.
 int target_lanes(Target target, Element element);
+
+/// A guess at a size, for choosing between algorithms that are all right at any size. It takes
+/// each symbol from the module's {typical_names, typical_sizes}, or else as middling.
+int64_t typical_size(const Op *module, const Dim *size);

@@ -106,6 +106,18 @@ void remap_op(Op *op, const Mapping *mapping) {
   FOR_NESTED (inner, op) remap_one(inner, mapping);
 }
 
+void replace_by_region(Op *op, Region *region) {
+  Op *exit = region->last;
+  Mapping mapping = {.ctx = op->ctx};
+  map_flow(&mapping, op->results, exit->dims, exit->operands);
+  for (Op *later = op->next; later && exit->dims.count; later = later->next)
+    remap_op(later, &mapping);
+  FOR_EACH (value, op->results) replace_uses(value, mapped_value(&mapping, value));
+  op_erase(exit);
+  FOR_OPS (inner, region) op_insert(inner, op->parent, op);
+  op_erase(op);
+}
+
 // --- Captures
 
 static int compare_ids(const void *a, const void *b) {
@@ -141,6 +153,14 @@ Captures find_captures(const Op *op) {
     qsort((void *)captures.symbols.items, (size_t)captures.symbols.count, sizeof(Value *),
           compare_ids);
   return captures;
+}
+
+Values inputs_of(const Op *op) {
+  Values inputs = values_from(op->operands, 0);
+  if (!op->info->regions) return inputs;
+  Values captured = find_captures(op).values;
+  FOR_EACH (value, captured) PUSH(op->ctx->arena, inputs, value);
+  return inputs;
 }
 
 static const Dim *captured_bound(const Dim *bound, bool upper, Values known, Mapping *mapping) {

@@ -32,12 +32,18 @@ void clone_body(Builder *b, const Region *region, Mapping *mapping);
 /// Applies the mapping to `op` and all inside it, in place. A symbol keeps its interval.
 void remap_op(Op *op, const Mapping *mapping);
 
+/// Moves the ops of `region` to where `op` is, and replaces `op` by what their terminator passes.
+void replace_by_region(Op *op, Region *region);
+
 /// What the regions of `op` use from outside it, in a stable order. The symbols include those in
 /// the types of the values, and come oldest first.
 typedef struct Captures {
   Values symbols, values;
 } Captures;
 Captures find_captures(const Op *op);
+
+/// The operands of `op`, then the values that its regions capture.
+Values inputs_of(const Op *op);
 
 /// Gives `region` an argument for each capture, symbols first, and maps the captures to them. A
 /// bound that mentions a symbol that is not captured is weakened to its interval.

@@ -1,8 +1,6 @@
 // The constructors of compound atoms. Each tries to avoid making one.
 #include "ir/dim_internal.h"
 
-#include <stdlib.h>
-
 #include "support/integer.h"
 
 static const Atom *as_kind(const Dim *d, AtomKind kind) {
@@ -15,8 +13,6 @@ static const Atom *as_kind(const Dim *d, AtomKind kind) {
 static bool is_digit(const Dim *d, const Dim *base) {
   return dim_proves_nonnegative(d) && dim_proves_lt(d, base);
 }
-
-static int64_t gcd(int64_t a, int64_t b) { return b ? gcd(b, a % b) : llabs(a); }
 
 /// Moves what it can from the remainder of a / b to the quotient.
 static Division divide(const Dim *a, const Dim *b) {
@@ -51,9 +47,9 @@ static bool try_unit(const Dim *a, const Dim *b, const Dim *unit, CommonUnit *fo
 
 static bool find_common_unit(const Dim *a, const Dim *b, CommonUnit *found) {
   int64_t content = b->constant;
-  for (int k = 0; k < b->count; k++) content = gcd(content, b->terms[k].coefficient);
+  for (int k = 0; k < b->count; k++) content = gcd_int(content, b->terms[k].coefficient);
   for (int k = 0; k < a->count; k++)
-    if (try_unit(a, b, dim_constant(a->ctx, gcd(content, a->terms[k].coefficient)), found))
+    if (try_unit(a, b, dim_constant(a->ctx, gcd_int(content, a->terms[k].coefficient)), found))
       return true;
   for (int k = 0; b->count && k < b->terms[0].count; k++)
     if (try_unit(a, b, dim_of_atom(a->ctx, b->terms[0].factors[k]), found)) return true;

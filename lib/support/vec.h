@@ -22,7 +22,7 @@ void *vec_reserve(Arena *arena, void *items, int count, int *capacity, size_t it
   } while (0)
 
 /// Binds `item` to a copy of each element in turn. `break` and `continue` work as usual, and
-/// elements pushed meanwhile are visited too.
+/// elements pushed meanwhile are visited too: `vec` is evaluated anew for each.
 #define FOR_EACH(item, vec)                                                                        \
   for (int item##_at = 0, item##_go = 1; item##_go && item##_at < (vec).count; item##_at++)        \
     for (__typeof__(*(vec).items) item = (item##_go = 0, (vec).items[item##_at]); !item##_go;      \

@@ -1,0 +1,89 @@
+// canonicalize: builds each op again, so that the builders fold what has become foldable, and
+// applies the few rewrites that look beyond one op.
+//
+//   %b = graph.view %v [$1] : tensor<[n, 8], f32>        %e = exp %v : tensor<[8], f32>
+//   %e = exp %b : tensor<[n, 8], f32>              =>    %b = graph.view %e [$1]
+#include "dialect/access.h"
+#include "ir/clone.h"
+#include "passes/passes.h"
+
+static bool is_constant_along(const Value *tensor, int axis) {
+  if (defined_by(tensor, OP_CONSTANT)) return true;
+  const Op *source = defined_by(tensor, OP_VIEW);
+  return source && !shape_uses(shape_of_dims(source->dims), dim_axis(source->ctx, axis));
+}
+
+/// Computes once what is the same all along an axis.
+static Value *compute_before_broadcast(Builder *b, Op *op) {
+  Shape shape = shape_of(result(op, 0)), smaller = shape;
+  Index position = identity_index(b->ctx, shape.rank);
+  for (int axis = 0; axis < shape.rank; axis++) {
+    bool repeated = true;
+    FOR_EACH (value, op->operands) repeated = repeated && is_constant_along(value, axis);
+    if (!repeated) continue;
+    smaller.at[axis] = number(b, 1);
+    position.at[axis] = number(b, 0);
+  }
+  if (shapes_equal(shape, smaller)) return NULL;
+  Values operands = {0};
+  FOR_EACH (value, op->operands) PUSH(b->ctx->arena, operands, view(b, value, smaller, position));
+  return view(b, elementwise_like(b, op, operands), shape, position);
+}
+
+/// x / c becomes x * (1 / c) only on its way into a function that is approximated anyway.
+static Value *multiply_by_reciprocal(Builder *b, Op *op) {
+  Scalar divisor;
+  Value *x = operand(op, 0);
+  if (op->kind != OP_DIV || element_of(x) != F32 || !known_uniform(operand(op, 1), &divisor))
+    return NULL;
+  if (!(divisor.real > 1e-30 && divisor.real < 1e30) || !result(op, 0)->users.count) return NULL;
+  FOR_EACH (user, result(op, 0)->users)
+    if (user->kind != OP_ERF && user->kind != OP_TANH) return NULL;
+  return binary_real(b, OP_MUL, x, 1 / divisor.real);
+}
+
+static Value *rebuild_elementwise(Builder *b, Op *op) {
+  Value *v = multiply_by_reciprocal(b, op);
+  if (!v) v = compute_before_broadcast(b, op);
+  return v ? v : elementwise_like(b, op, op->operands);
+}
+
+/// NULL for an op that has no folding builder.
+static Value *rebuild(Builder *b, Op *op) {
+  if (has_trait(op, ELEMENTWISE)) return rebuild_elementwise(b, op);
+  Value *x = op->operands.count ? operand(op, 0) : NULL;
+  switch (op->kind) {
+  case OP_REDUCE:
+    return has_attr(op, "loose") ? NULL : reduce(b, get_combiner(op), x, get_ints(op, "axes"));
+  case OP_EXTRACT: return extract(b, x, shape_of_dims(op->dims));
+  case OP_HOLDS: return holds(b, op->dims);
+  case OP_DIM:
+    if (is_index(result(op, 0)->type)) return NULL;
+    return dim_value(b, op->dims.items[0], element_of(result(op, 0)));
+  default: return rebuild_movement(b, op);
+  }
+}
+
+static void canonicalize_region(Region *region) {
+  FOR_OPS (op, region) {
+    Scalar condition;
+    for (int k = 0; k < op->info->regions; k++) canonicalize_region(&op->regions[k]);
+    if (op->kind == OP_IF && known_uniform(operand(op, 0), &condition)) {
+      replace_by_region(op, &op->regions[!condition.integer]);
+    } else if (op->kind == OP_ASSERT && is_uniformly(operand(op, 0), 1)) {
+      op_erase(op);
+    } else {
+      Builder b = builder_before(op);
+      Value *rebuilt = rebuild(&b, op);
+      if (rebuilt && !op->ctx->failed) replace_op(op, rebuilt);
+    }
+  }
+}
+
+static void canonicalize(PassRun *run) { canonicalize_region(body_of(run->module)); }
+
+const Pass canonicalize_pass = {
+    .name = "canonicalize",
+    .summary = "Fold ops, compose views, and compute before broadcasting",
+    .run = canonicalize,
+};

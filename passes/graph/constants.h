@@ -1,0 +1,18 @@
+// Which tensors can be computed at compile time.
+#pragma once
+
+#include "ir/op.h"
+
+/// A zeroed one is ready. It remembers its answers, so the graph should only grow meanwhile.
+typedef struct Constants {
+  Map sizes;
+} Constants;
+
+/// Judges one op, after the ops that it depends on.
+void note_constants(Constants *constants, const Op *op);
+
+bool is_constant(const Constants *constants, const Value *value);
+/// For a constant, about how many bytes of data it is computed from.
+int64_t source_bytes(const Constants *constants, const Value *value);
+/// For a tensor of static shape. It saturates.
+int64_t tensor_bytes(const Value *value);

@@ -1,0 +1,82 @@
+// parallelize: divides each outermost nest of independent loops into tasks for the thread pool.
+//
+//   for i < n {independent}: ...    =>    for t < ceil(n / chunk) {parallel}:
+//                                           for i in chunk t {independent}: ...
+//
+// A task is worth a few microseconds, whatever the sizes turn out to be, so a small nest is one
+// task and never wakes a thread. No sum is divided, so results do not depend on the threads.
+#include "dialect/target.h"
+#include "passes/loop/nest.h"
+#include "passes/passes.h"
+#include "support/integer.h"
+
+enum { OPTION_GRAIN, VECTOR_MULTIPLE = 32 };
+
+/// About how many scalar operations the region takes, as a number.
+static int64_t estimate_work(const Op *module, const Region *region) {
+  enum { MOST = 1 << 30 };
+  int64_t work = 0;
+  FOR_OPS (op, region) {
+    int64_t inner = 0, trips = op->kind == OP_LOOP ? 16 : 1;
+    for (int k = 0; k < op->info->regions; k++)
+      inner = max_int(inner, estimate_work(module, &op->regions[k]));
+    if (op->kind == OP_FOR) trips = typical_size(module, dim_sub(loop_end(op), loop_begin(op)));
+    work = min_int(work + min_int(trips, MOST) * inner + scalar_cost(op), MOST);
+  }
+  return max_int(work, 1);
+}
+
+/// Whether `vectorize` may want this loop, so that its chunks should be whole vectors.
+static bool is_vector_candidate(const Op *loop) {
+  if (contains_loop(loop, LOOP_INDEPENDENT)) return false;
+  FOR_NESTED (op, loop) {
+    const Dim *stride = access_stride(op, loop);
+    if (op->kind == OP_LOAD && stride && dim_is(stride, 1)) return true;
+  }
+  return !contains_loop(loop, LOOP_REDUCTION);
+}
+
+static void divide_nest(const Op *module, PerfectNest nest, int64_t grain) {
+  // Cut the outermost loop whose iterations are smaller than a task.
+  int cut = 0;
+  while (cut < nest.depth - 1 && estimate_work(module, body_of(nest.loops[cut])) > grain) cut++;
+  int64_t chunk = ceil_div(grain, estimate_work(module, body_of(nest.loops[cut])));
+  const Dim *size = nest.sizes.at[cut];
+  if (dim_is_constant(size) && size->constant)
+    chunk = ceil_div(size->constant, ceil_div(size->constant, chunk));
+  if (is_vector_candidate(nest.loops[cut])) chunk = round_up(chunk, VECTOR_MULTIPLE);
+  nest.depth = cut + 1;
+  Shape tasks = shape_join(shape_slice(nest.sizes, 0, cut), SHAPE(dim_ceildiv_int(size, chunk)));
+
+  Builder b = builder_before(nest.loops[0]);
+  const Dim *count = shape_product(b.ctx, tasks);
+  if (count->range.high <= 1) return;
+  For task = begin_count(&b, LOOP_PARALLEL, count);
+  Index index = name_position(&b, task.i, tasks);
+  For inner = begin_count(&b, LOOP_INDEPENDENT, piece_size(size, chunk, index.at[cut]));
+  index.at[cut] = dim_add(dim_mul_int(index.at[cut], chunk), inner.i);
+  clone_nest_body(&b, &nest, index, NO_VALUES);
+  end_for(&b, inner, NO_VALUES);
+  end_for(&b, task, NO_VALUES);
+  op_erase(nest.loops[0]);
+}
+
+static void parallelize_region(const PassRun *run, Region *region) {
+  FOR_OPS (op, region) {
+    LoopKind kind = op->kind == OP_FOR ? loop_kind(op) : LOOP_SERIAL;
+    if (kind == LOOP_INDEPENDENT && dim_is(loop_begin(op), 0) && !contains_loop(op, LOOP_PARALLEL))
+      divide_nest(run->module, perfect_nest(op), max_int(run->options[OPTION_GRAIN], 1));
+    else if (kind == LOOP_SERIAL)
+      for (int k = 0; k < op->info->regions; k++) parallelize_region(run, &op->regions[k]);
+  }
+}
+
+static void parallelize(PassRun *run) { parallelize_region(run, body_of(run->module)); }
+
+const Pass parallelize_pass = {
+    .name = "parallelize",
+    .summary = "Divide independent loops into tasks for the thread pool",
+    .refuses = DIALECT_GRAPH,
+    .options = {{"grain", 1 << 17, "scalar operations in a task"}},
+    .run = parallelize,
+};

@@ -1,0 +1,246 @@
+// The loop's variable is replaced by first + lane. Whatever then still depends on the lane becomes
+// a vector, and the rest stays scalar. A branch that the lanes disagree on becomes a mask.
+#include "passes/loop/widen.h"
+
+#include <stdlib.h>
+
+#include "dialect/access.h"
+
+typedef struct Widener {
+  Builder *b;
+  Mapping mapping; // each value to a scalar or a vector
+  const Dim *lane;
+  int lanes;
+  Value *mask; // NULL if all lanes are on. At least one always is
+  WideningCost *cost;
+} Widener;
+
+static void widen_ops(Widener *w, const Region *region);
+
+static bool is_vector(const Value *v) { return v->type->kind == TYPE_VECTOR; }
+
+static Value *as_vector(Widener *w, Value *v) {
+  if (is_vector(v)) return v;
+  const Type *type = vector_type(w->b->ctx, element_of(v), w->lanes);
+  Scalar known;
+  if (known_uniform(v, &known)) return constant(w->b, type, known);
+  return emit_value(w->b, OP_SPLAT, VALUES(v), NO_DIMS, type);
+}
+
+static Values mapped_vectors(Widener *w, Values values) {
+  Values vectors = {0};
+  FOR_EACH (value, values)
+    PUSH(w->b->ctx->arena, vectors, as_vector(w, mapped_value(&w->mapping, value)));
+  return vectors;
+}
+
+static bool any_varies(const Widener *w, Dims dims) {
+  FOR_EACH (d, dims)
+    if (dim_uses(mapped_dim(&w->mapping, d), w->lane)) return true;
+  return false;
+}
+
+static bool varies(const Widener *w, const Op *root) {
+  for (const Op *op = root; op; op = next_nested(op, root)) {
+    FOR_EACH (value, op->operands)
+      if (is_vector(mapped_value(&w->mapping, value))) return true;
+    if (any_varies(w, op->dims)) return true;
+  }
+  return false;
+}
+
+static Value *give_up(Widener *w) {
+  w->cost->impossible = true;
+  return NULL;
+}
+
+// --- Indices
+
+static Value *lane_mask(Widener *w, const Dim *count) {
+  return emit_value(w->b, OP_MASK, NO_VALUES, DIMS(count), vector_type(w->b->ctx, BOOL, w->lanes));
+}
+
+static Value *both(Widener *w, Value *x, Value *y) {
+  if (!x || !y) return x ? x : y;
+  if (is_vector(x) || is_vector(y)) {
+    x = as_vector(w, x);
+    y = as_vector(w, y);
+  }
+  return binary(w->b, OP_AND, x, y);
+}
+
+static Value *widen_holds(Widener *w, const Op *op) {
+  Dims uniform = {0};
+  Value *mask = NULL;
+  FOR_EACH (original, op->dims) {
+    const Dim *d = mapped_dim(&w->mapping, original), *slope = dim_slope(d, w->lane);
+    if (!slope || !dim_is_constant(slope) || llabs(slope->constant) > INT32_MAX) return give_up(w);
+    int64_t step = llabs(slope->constant);
+    // Where the sign can only change between one vector and the next, all lanes agree.
+    const Dim *coarse = step ? dim_floordiv_int(d, step * w->lanes) : d;
+    if (!dim_uses(coarse, w->lane)) {
+      PUSH(w->b->ctx->arena, uniform, coarse);
+      continue;
+    }
+    const Dim *steps = dim_floordiv_int(dim_sub(d, dim_mul(slope, w->lane)), step);
+    Value *lanes = slope->constant < 0 ? lane_mask(w, dim_add_int(steps, 1))
+                                       : unary(w->b, OP_NOT, lane_mask(w, dim_mul_int(steps, -1)));
+    mask = both(w, mask, lanes);
+  }
+  return both(w, mask, holds(w->b, uniform));
+}
+
+static Value *widen_dim(Widener *w, const Op *op) {
+  Builder *b = w->b;
+  Element type = element_of(result(op, 0));
+  const Dim *d = mapped_dim(&w->mapping, op->dims.items[0]), *slope = dim_slope(d, w->lane);
+  if (!slope || is_storage(type)) return give_up(w);
+  Value *steps = emit_value(b, OP_IOTA, NO_VALUES, NO_DIMS, vector_type(b->ctx, type, w->lanes));
+  steps = binary(b, OP_MUL, steps, as_vector(w, dim_value(b, slope, type)));
+  return binary(b, OP_ADD, steps,
+                as_vector(w, dim_value(b, dim_sub(d, dim_mul(slope, w->lane)), type)));
+}
+
+// --- Memory
+
+static Value *widen_access(Widener *w, const Op *op) {
+  Builder *b = w->b;
+  bool loads = op->kind == OP_LOAD;
+  if (op->dims.count != 1) return give_up(w);
+  const Dim *position = mapped_dim(&w->mapping, op->dims.items[0]);
+  const Dim *stride = dim_slope(position, w->lane);
+  if (!stride || dim_is(stride, 0)) return give_up(w);
+
+  Values operands = loads ? NO_VALUES : mapped_vectors(w, VALUES(operand(op, 0)));
+  PUSH(b->ctx->arena, operands, mapped_value(&w->mapping, accessed_buffer(op)));
+  if (w->mask) PUSH(b->ctx->arena, operands, w->mask);
+  position = dim_sub(position, dim_mul(stride, w->lane));
+  w->cost->gathers += !dim_is(stride, 1);
+  Op *wide = dim_is(stride, 1)
+                 ? emit(b, op->kind, operands, DIMS(position))
+                 : emit(b, loads ? OP_GATHER : OP_SCATTER, operands, DIMS(position, stride));
+  return loads ? add_result(wide, vector_type(b->ctx, element_of(result(op, 0)), w->lanes)) : NULL;
+}
+
+// --- Control flow
+
+static Values widen_region(Widener *w, const Region *region) {
+  widen_ops(w, region);
+  return w->cost->impossible ? NO_VALUES : mapped_vectors(w, region->last->operands);
+}
+
+static Values zero_vectors(Widener *w, Values like) {
+  Values zeros = {0};
+  FOR_EACH (value, like)
+    PUSH(w->b->ctx->arena, zeros,
+         constant_int(w->b, vector_type(w->b->ctx, element_of(value), w->lanes), 0));
+  return zeros;
+}
+
+/// Runs an arm for the lanes in `condition`, and not at all if there are none: its scalar loads and
+/// checks may be safe only when it is taken.
+static Values widen_masked_arm(Widener *w, const Region *arm, Value *condition) {
+  Builder *b = w->b;
+  if (arm->first == arm->last) return mapped_vectors(w, arm->last->operands);
+  Value *outer = w->mask;
+  w->mask = both(w, outer, condition);
+  Value *any = emit_value(b, OP_FOLD, VALUES(w->mask), NO_DIMS, scalar_type(b->ctx, BOOL));
+  set_combiner(any->op, OP_OR);
+  Op *branch = begin_if(b, any);
+  Values taken = widen_region(w, arm);
+  begin_else(b, branch, taken);
+  w->mask = outer;
+  return end_if(b, branch, zero_vectors(w, taken));
+}
+
+static Values widen_if(Widener *w, const Op *op) {
+  Builder *b = w->b;
+  Value *condition = mapped_value(&w->mapping, operand(op, 0));
+  if (!is_vector(condition)) {
+    Op *branch = begin_if(b, condition);
+    Values chosen = widen_region(w, &op->regions[0]);
+    begin_else(b, branch, chosen);
+    Values other = widen_region(w, &op->regions[1]);
+    return end_if(b, branch, w->cost->impossible ? chosen : other);
+  }
+  Values chosen = widen_masked_arm(w, &op->regions[0], condition), joined = {0};
+  Values other = widen_masked_arm(w, &op->regions[1], unary(b, OP_NOT, condition));
+  for (int k = 0; k < chosen.count && k < other.count; k++)
+    PUSH(b->ctx->arena, joined, choose(b, condition, chosen.items[k], other.items[k]));
+  return joined;
+}
+
+static Values widen_for(Widener *w, const Op *op) {
+  Dims bounds = mapped_dims(&w->mapping, op->dims);
+  LoopKind kind = loop_kind(op) == LOOP_UNROLLED ? LOOP_UNROLLED : LOOP_SERIAL;
+  For loop =
+      begin_for(w->b, kind, bounds.items[0], bounds.items[1], mapped_vectors(w, op->operands));
+  map_flow(&w->mapping, body_of(op)->args, DIMS(loop.i), loop.carried);
+  return end_for(w->b, loop, widen_region(w, body_of(op)));
+}
+
+static void widen_control(Widener *w, const Op *op) {
+  if (count_symbols(op->results) || any_varies(w, op->dims)) {
+    give_up(w);
+    return;
+  }
+  Values results = op->kind == OP_IF ? widen_if(w, op) : widen_for(w, op);
+  map_flow(&w->mapping, op->results, NO_DIMS, results);
+}
+
+// --- Ops
+
+static Value *widen_arithmetic(Widener *w, const Op *op) {
+  w->cost->arithmetic += scalar_cost(op);
+  return elementwise_like(w->b, op, mapped_vectors(w, op->operands));
+}
+
+static Value *widen_simple(Widener *w, const Op *op) {
+  if (has_trait(op, ELEMENTWISE)) return widen_arithmetic(w, op);
+  switch (op->kind) {
+  case OP_LOAD:
+  case OP_STORE: return widen_access(w, op);
+  case OP_HOLDS: return widen_holds(w, op);
+  case OP_DIM: return widen_dim(w, op);
+  default: return give_up(w);
+  }
+}
+
+static void widen_ops(Widener *w, const Region *region) {
+  for (const Op *op = region->first; op != region->last && !w->cost->impossible; op = op->next) {
+    w->b->location = op->location;
+    if (!varies(w, op)) {
+      clone_op(w->b, op, &w->mapping);
+    } else if (op->kind == OP_IF || op->kind == OP_FOR) {
+      widen_control(w, op);
+    } else if (op->kind == OP_DIM && is_index(result(op, 0)->type)) {
+      map_symbol(&w->mapping, result(op, 0), mapped_dim(&w->mapping, op->dims.items[0]));
+    } else {
+      Value *wide = widen_simple(w, op);
+      if (wide) map_value(&w->mapping, result(op, 0), wide);
+    }
+  }
+}
+
+/// Each iteration has its own buffers, and code that has vectors already cannot be widened.
+static bool is_scalar_code(const Op *loop) {
+  FOR_NESTED (op, loop) {
+    if (has_trait(op, ALLOCATES) || op->kind == OP_CALL) return false;
+    FOR_EACH (value, op->operands)
+      if (is_vector(value)) return false;
+  }
+  return true;
+}
+
+Values widen_body(Builder *b, const Op *loop, Lanes lanes, Values carried, WideningCost *cost) {
+  Widener w = {b, {.ctx = b->ctx}, NULL, lanes.count, NULL, cost};
+  if (!is_scalar_code(loop)) give_up(&w);
+  w.lane = variable_index(b->ctx, SHAPE(number(b, lanes.count))).at[0];
+  Value *mask = w.mask = lanes.active ? lane_mask(&w, lanes.active) : NULL;
+  map_flow(&w.mapping, body_of(loop)->args, DIMS(dim_add(lanes.first, w.lane)), carried);
+  Values next = widen_region(&w, body_of(loop));
+  if (cost->impossible) return carried;
+  for (int k = 0; k < next.count && mask; k++)
+    next.items[k] = choose(b, mask, next.items[k], carried.items[k]);
+  return next;
+}

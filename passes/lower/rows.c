@@ -1,0 +1,76 @@
+// Plain loop nests, and rows. Each reduction of a row is one sweep over it, and a last sweep
+// writes the outputs, all while the row is in the cache. That covers softmax and every norm.
+#include "passes/lower/lowering.h"
+
+/// Everything is read before anything is written, since an output may overwrite an input.
+static void emit_outputs(Lowering *l, const Stage *stage, Index point, bool per_row) {
+  Builder *b = &l->b;
+  Values scalars = {0};
+  for (int writing = 0; writing < 2; writing++) {
+    int next = 0;
+    FOR_EACH (output, stage->outputs) {
+      if (is_per_row(&stage->domain, output.tensor) != per_row) continue;
+      Index position = position_at(&stage->domain, output.tensor, point);
+      if (writing)
+        store(b, scalars.items[next++], output.storage.buffer,
+              index_at(output.storage.position, position));
+      else
+        PUSH(b->ctx->arena, scalars, element(l, output.tensor, position));
+    }
+  }
+}
+
+void emit_point(Lowering *l, const Stage *stage, Index point) {
+  emit_outputs(l, stage, point, false);
+}
+
+/// Whether a later sweep would have to compute the reduction's operand again.
+static bool is_worth_keeping(const Lowering *l, const Op *reduction) {
+  Value *row = operand(reduction, 0);
+  const Storage *storage = map_get(&l->stored, row);
+  if ((storage && storage->buffer) || defined_by(source_tensor(row), OP_READ)) return false;
+  return row->users.count > 1;
+}
+
+static void emit_sweep(Lowering *l, Op *reduction, Index outer, Shape extents, Values *kept) {
+  Builder *b = &l->b;
+  Value *row = operand(reduction, 0);
+  Value *scratch =
+      is_worth_keeping(l, reduction) ? alloc_buffer(b, element_of(row), extents) : NULL;
+  Nest nest = begin_nest(b, LOOP_REDUCTION, extents, VALUES(initial_total(b, reduction)));
+  Value *x = element(l, row, shape_join(outer, nest.index));
+  if (scratch) store(b, x, scratch, nest.index);
+  Values total = end_nest(b, &nest, VALUES(accumulate(b, reduction, nest.carried.items[0], x)));
+  hold(l, result(reduction, 0), total.items[0]);
+  if (!scratch) return;
+  Index axes = identity_index(b->ctx, rank_of(row));
+  keep_in(l, row, (Storage){scratch, shape_slice(axes, outer.rank, axes.rank)});
+  PUSH(b->ctx->arena, *kept, row);
+}
+
+void emit_row(Lowering *l, const Stage *stage, Index outer) {
+  Builder *b = &l->b;
+  const Domain *domain = &stage->domain;
+  Shape extents = shape_slice(domain->shape, outer.rank, domain->shape.rank);
+  Values kept = {0};
+  FOR_EACH (op, domain->members)
+    if (op->kind == OP_REDUCE && is_per_row(domain, result(op, 0)))
+      emit_sweep(l, op, outer, extents, &kept);
+
+  int per_row = 0;
+  FOR_EACH (output, stage->outputs) per_row += is_per_row(domain, output.tensor);
+  if (per_row < stage->outputs.count) {
+    Nest nest = begin_nest(b, LOOP_INDEPENDENT, extents, NO_VALUES);
+    emit_point(l, stage, shape_join(outer, nest.index));
+    end_nest(b, &nest, NO_VALUES);
+  }
+  emit_outputs(l, stage, outer, true);
+  FOR_EACH (row, kept) keep_in(l, row, (Storage){0});
+}
+
+void emit_nest(Lowering *l, const Stage *stage) {
+  Shape outer = shape_slice(stage->domain.shape, 0, stage->domain.row_axis);
+  Nest nest = begin_nest(&l->b, LOOP_INDEPENDENT, outer, NO_VALUES);
+  emit_row(l, stage, nest.index);
+  end_nest(&l->b, &nest, NO_VALUES);
+}

@@ -138,8 +138,6 @@ static const Dim *checked_bytes(ExprGraph *graph, Op *op, const Type *type) {
   return dim_of_expr(graph, bytes, op, USE_ANY);
 }
 
-static bool is_within_32_bits(const Dim *d) { return is_within(d->range, range_of_element(I32)); }
-
 /// The constant stays in the dim, so that neighbouring accesses share the rest.
 static const Dim *legal_dim(ExprGraph *graph, const Dim *d, Op *user, ExprUse use) {
   Interval limits = range_of_element(graph->index);
@@ -149,29 +147,22 @@ static const Dim *legal_dim(ExprGraph *graph, const Dim *d, Op *user, ExprUse us
   return dim_add_int(dim_of_expr(graph, x, user, use), kept);
 }
 
-/// For what is compared with, or multiplied by, every lane: a vector holds twice as many of these.
-static const Dim *narrow_dim(ExprGraph *graph, const Dim *d, Op *user) {
+/// For a dim that goes into every lane, as a vector holds twice as many 32-bit numbers. `scale` is
+/// the most that a lane multiplies it by.
+static const Dim *lane_dim(ExprGraph *graph, const Dim *d, Op *user, int scale) {
+  if (!is_within(d->range, (Interval){INT32_MIN / scale, INT32_MAX / scale}))
+    return legal_dim(graph, d, user, USE_ANY);
   Expr *x = expand_dim(graph, d, graph->index);
   return dim_of_expr(graph, expr_cast(graph, x, I32), user, USE_ANY);
 }
 
-static const Dim *legal_mask_count(ExprGraph *graph, const Dim *count, Op *op) {
-  if (!is_within_32_bits(count))
-    count = dim_min_int(dim_max_int(count, 0), result(op, 0)->type->lanes);
-  return narrow_dim(graph, count, op);
-}
-
-static const Dim *legal_stride(ExprGraph *graph, const Dim *stride, Op *op) {
-  int lanes = (op->kind == OP_GATHER ? result(op, 0) : operand(op, 0))->type->lanes;
-  Interval fits = {INT32_MIN / lanes, INT32_MAX / lanes};
-  return is_within(stride->range, fits) ? narrow_dim(graph, stride, op)
-                                        : legal_dim(graph, stride, op, USE_ANY);
-}
-
 static const Dim *legal_entry(ExprGraph *graph, Op *op, int position) {
   const Dim *d = op->dims.items[position];
-  if (op->kind == OP_MASK) return legal_mask_count(graph, d, op);
-  if (accessed_buffer(op) && position == 1) return legal_stride(graph, d, op);
+  if (op->kind == OP_MASK) return lane_dim(graph, d, op, 1);
+  if (op->kind == OP_GATHER && position == 1)
+    return lane_dim(graph, d, op, result(op, 0)->type->lanes);
+  if (op->kind == OP_SCATTER && position == 1)
+    return lane_dim(graph, d, op, operand(op, 0)->type->lanes);
   // These go into 64-bit records, whatever the target.
   if (op->kind == OP_ASSERT || op->kind == OP_TRACE)
     return dim_of_expr(graph, expand_dim(graph, d, I64), op, USE_ANY);

@@ -51,6 +51,9 @@ static bool is_better_host(const Group *a, const Group *b) {
 static bool can_host(const Group *group, const Op *op, Groups producers, int barrier) {
   if (group->ops.count >= MOST_OPS) return false;
   if (op->kind == OP_REDUCE && is_anchor(group->domain.root)) return false;
+  // A cache is extended in place, which work on all of it would defeat.
+  const Op *root = group->domain.root;
+  if (root->kind == OP_CONCAT && !operand(root, 0)->op) return false;
   if (!group->is_used) return true;
   FOR_EACH (other, producers)
     if (other->order > group->order) return false;
@@ -178,8 +181,11 @@ static void inline_into_reader(Fusion *fusion, Group *group) {
   if (!h.reader || group->ops.count + h.reader->ops.count > MOST_OPS) return;
   if (!h.is_direct && (h.uses.count > 1 || h.uses.items[0].may_repeat)) return;
   if (!is_plain && is_anchor(h.reader->domain.root)) return; // it might not vectorize
+  // Of the products' operands, only a matmul's right side is computed as it is packed.
   FOR_EACH (use, h.uses)
-    if (is_anchor(use.user)) return;
+    if (is_anchor(use.user) &&
+        (use.user->kind != OP_MATMUL || source_tensor(operand(use.user, 0)) == h.value))
+      return;
   merge_into(fusion, group, h.reader);
 }
 

@@ -31,9 +31,11 @@ static void bufferize_return(Bufferizer *z, Op *exit) {
       fail(z->ctx, exit->location, "a model returns tensors, not %s", type_text(value->type));
       return;
     }
-    if (defined_by(value, OP_OUTPUT) && get_int(value->op, "position", -1) == k) continue;
-    Value *output = output_buffer(z, &b, k, value->type);
-    if (root_buffer(value) != output) emit_copy(z, &b, value, output);
+    Value *output = root_buffer(value);
+    if (!defined_by(output, OP_OUTPUT) || get_int(output->op, "position", -1) != k) {
+      output = output_buffer(&b, k, value->type, -1);
+      emit_copy(z, &b, value, output);
+    }
     set_operand(exit, k, output);
   }
 }
@@ -52,7 +54,12 @@ static void bufferize_op(Bufferizer *z, Op *op) {
     break;
   case OP_EXTRACT: replace_op(op, load(&b, operand(op, 0), shape_of_dims(op->dims))); break;
   case OP_KERNEL:
-  case OP_PROCEDURE: call_kernel(z, op, place_results(z, op)); break;
+  case OP_PROCEDURE:
+    if (plain_concat(op))
+      copy_parts(z, op, place_results(z, op).items[0]);
+    else
+      call_kernel(z, op, place_results(z, op));
+    break;
   case OP_IF: bufferize_if(z, op); break;
   case OP_LOOP: bufferize_loop(z, op); break;
   case OP_RETURN: bufferize_return(z, op); break;
@@ -99,7 +106,6 @@ static void bufferize(PassRun *run) {
       return;
     }
     z.function = function;
-    z.outputs = NEW_ARRAY(z.ctx->arena, Value *, body_of(function)->last->operands.count);
     FOR_EACH (value, body_of(function)->args)
       if (is_tensor(value->type)) value->type = buffer_for(value->type);
     bufferize_region(&z, body_of(function));

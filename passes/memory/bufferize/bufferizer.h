@@ -10,7 +10,7 @@ typedef struct Bufferizer {
   Map kernels;     // functions by their text
   Map order;       // of each op that is still to be bufferized, counting from 1 in its region
   Map homes;       // Home by Value, for the tensors whose memory is decided by their user
-  Value **outputs; // the entry's, once they exist
+  Map written_parts; // by buffer, the concatenating kernel that need not copy it
 } Bufferizer;
 
 /// The buffer type that holds a tensor, and the tensor type that a buffer holds.
@@ -22,7 +22,20 @@ const Type *tensor_in(const Type *buffer);
 /// Replaces a kernel or a procedure, whose inputs are buffers by now, by a call that fills
 /// `destinations`.
 void call_kernel(Bufferizer *z, Op *kernel, Values destinations);
+
+// --- concat.c
+
+/// `from` is a buffer, or a tensor inside a kernel, which is then computed into `to`.
 void emit_copy(Bufferizer *z, Builder *b, Value *from, Value *to);
+/// The graph.concat that is all a kernel gives, or NULL.
+const Op *plain_concat(const Op *kernel);
+/// Replaces such a kernel by copies.
+void copy_parts(Bufferizer *z, Op *kernel, Value *whole);
+Value *part_of(Builder *b, Value *whole, const Op *concat_op, int part);
+bool can_write_part(const Bufferizer *z, const Op *kernel, const Value *part);
+/// If the kernel extends an input, gives that input a pitch and returns its axis. Otherwise -1.
+int make_cache(Bufferizer *z, const Op *kernel);
+const Type *pitched_type(const Type *type, int axis, const Dim *pitch);
 
 // --- placement.c
 
@@ -30,8 +43,8 @@ void emit_copy(Bufferizer *z, Builder *b, Value *from, Value *to);
 void find_homes(Bufferizer *z, Region *region);
 /// A buffer for each tensor result of a kernel or procedure, emitted before it.
 Values place_results(Bufferizer *z, Op *kernel);
-/// The buffer of the entry's output, emitted here if it does not exist yet.
-Value *output_buffer(Bufferizer *z, Builder *b, int position, const Type *tensor);
+/// The buffer of one of the entry's outputs. The axis of its pitch is -1 if it is dense.
+Value *output_buffer(Builder *b, int position, const Type *tensor, int pitch_axis);
 
 // --- control.c
 

@@ -149,13 +149,3 @@ void call_kernel(Bufferizer *z, Op *kernel, Values destinations) {
     replace_uses(result(kernel, symbols + k), destinations.items[k]);
   op_erase(kernel);
 }
-
-void emit_copy(Bufferizer *z, Builder *b, Value *from, Value *to) {
-  Op *kernel = emit(b, OP_KERNEL, NO_VALUES, NO_DIMS);
-  Builder inside = builder_at_end(body_of(kernel));
-  Value *copy = emit_value(&inside, OP_COPY, VALUES(from), NO_DIMS, tensor_in(to->type));
-  set_flag(copy->op, "root");
-  emit(&inside, OP_YIELD, VALUES(copy), NO_DIMS);
-  add_result(kernel, copy->type);
-  call_kernel(z, kernel, VALUES(to));
-}

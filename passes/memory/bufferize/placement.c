@@ -1,22 +1,23 @@
-// Where a kernel's results go: straight into an output, over an operand that dies, or else into a
-// new buffer.
+// Where a kernel's results go: straight into an output or into part of a concatenation, over an
+// operand that dies, or else into a new buffer.
 #include "dialect/access.h"
 #include "ir/clone.h"
 #include "passes/memory/bufferize/bufferizer.h"
 
 typedef struct Home {
-  int output;
-  const Type *type; // of the whole output, which may be a reshape of the tensor
+  Op *concatenation; // the kernel whose part this is, or NULL for an output
+  int position;      // among those parts, or among the outputs
+  const Type *type;  // of the output, which may be a reshape of the tensor
+  int pitch_axis;
+  Value *buffer; // once it exists
 } Home;
 
-// --- Outputs
-
-Value *output_buffer(Bufferizer *z, Builder *b, int position, const Type *tensor) {
-  if (z->outputs[position]) return z->outputs[position];
-  Value *output =
-      emit_value(b, OP_OUTPUT, NO_VALUES, dims_of_shape(b->ctx, tensor->shape), buffer_for(tensor));
-  set_int(output->op, "position", position);
-  return z->outputs[position] = output;
+Value *output_buffer(Builder *b, int position, const Type *tensor, int pitch_axis) {
+  Op *op = emit(b, OP_OUTPUT, NO_VALUES, dims_of_shape(b->ctx, tensor->shape));
+  set_int(op, "position", position);
+  if (pitch_axis < 0) return add_result(op, buffer_for(tensor));
+  set_int(op, "pitch_axis", pitch_axis);
+  return add_result(op, pitched_type(tensor, pitch_axis, add_symbol_result(op, number(b, 0), NULL)));
 }
 
 static bool is_known_before(const Bufferizer *z, const Value *value, const Op *op) {
@@ -29,17 +30,50 @@ static bool is_known_before(const Bufferizer *z, const Value *value, const Op *o
   return true;
 }
 
-void find_homes(Bufferizer *z, Region *region) {
-  if (region != body_of(z->function)) return;
-  for (int k = 0; k < region->last->operands.count; k++) {
-    Value *output = operand(region->last, k), *source = source_tensor(output);
+static void set_home(Bufferizer *z, const Value *tensor, Home home) {
+  Home *stored = NEW(z->ctx->arena, Home);
+  *stored = home;
+  map_put(z->ctx->arena, &z->homes, tensor, stored);
+}
+
+static void find_output_homes(Bufferizer *z, const Op *exit) {
+  for (int k = 0; k < exit->operands.count; k++) {
+    Value *output = operand(exit, k), *source = source_tensor(output);
     bool is_computed = defined_by(source, OP_KERNEL) || defined_by(source, OP_PROCEDURE);
-    if (!is_computed || map_get(&z->homes, source) || !is_known_before(z, output, source->op))
-      continue;
-    Home *home = NEW(z->ctx->arena, Home);
-    *home = (Home){k, output->type};
-    map_put(z->ctx->arena, &z->homes, source, home);
+    if (is_computed && !map_get(&z->homes, source) && is_known_before(z, output, source->op))
+      set_home(z, source, (Home){NULL, k, output->type, make_cache(z, source->op), NULL});
   }
+}
+
+void find_homes(Bufferizer *z, Region *region) {
+  if (region == body_of(z->function)) find_output_homes(z, region->last);
+  FOR_OPS (kernel, region) {
+    const Op *op = plain_concat(kernel);
+    for (int k = 0; op && k < op->operands.count; k++) {
+      Value *part = operand(op, k);
+      const Home *home = map_get(&z->homes, result(kernel, 0));
+      if (can_write_part(z, kernel, part) && !plain_concat(part->op) &&
+          is_known_before(z, result(kernel, 0), part->op) && (!home || home->type == result(kernel, 0)->type))
+        set_home(z, part, (Home){.concatenation = kernel, .position = k});
+    }
+  }
+}
+
+/// The buffer of a tensor that is needed before its kernel is reached, or at it.
+static Value *home_buffer(Bufferizer *z, Builder *b, Value *tensor) {
+  if (!map_get(&z->homes, tensor))
+    set_home(z, tensor, (Home){.buffer = alloc_buffer(b, element_of(tensor), shape_of(tensor))});
+  Home *home = map_get(&z->homes, tensor);
+  if (home->buffer) return home->buffer;
+  if (home->concatenation) {
+    Value *whole = home_buffer(z, b, result(home->concatenation, 0));
+    home->buffer = part_of(b, whole, plain_concat(home->concatenation), home->position);
+    map_put(z->ctx->arena, &z->written_parts, home->buffer, home->concatenation);
+  } else {
+    home->buffer = output_buffer(b, home->position, home->type, home->pitch_axis);
+    if (home->pitch_axis < 0) home->buffer = subview(b, home->buffer, number(b, 0), buffer_for(tensor->type));
+  }
+  return home->buffer;
 }
 
 // --- In place
@@ -101,11 +135,8 @@ Values place_results(Bufferizer *z, Op *kernel) {
   Builder b = builder_before(kernel);
   Values places = {0}, tensors = values_from(kernel->results, count_symbols(kernel->results));
   FOR_EACH (tensor, tensors) {
-    const Home *home = map_get(&z->homes, tensor);
-    Value *place = home ? subview(&b, output_buffer(z, &b, home->output, home->type), number(&b, 0),
-                                  buffer_for(tensor->type))
-                        : find_dying_operand(z, kernel, places.count, places);
-    if (!place) place = alloc_buffer(&b, element_of(tensor), shape_of(tensor));
+    Value *place = map_get(&z->homes, tensor) ? NULL : find_dying_operand(z, kernel, places.count, places);
+    if (!place) place = home_buffer(z, &b, tensor);
     if (!place->name) place->name = tensor->name;
     PUSH(z->ctx->arena, places, place);
   }

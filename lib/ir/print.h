@@ -5,10 +5,13 @@
 
 typedef struct PrintOptions {
   bool locations;
-  bool anonymous; // number all values, so that ops of equal structure print the same
+  bool anonymous; // number all values and leave out the function's name, so that twins print the same
 } PrintOptions;
 
 void print_op(Text *out, const Op *op, PrintOptions options);
+
+/// Whether a blob of `op` prints as its elements, rather than as a reference to its file.
+bool prints_in_full(const Op *op, const Blob *blob);
 
 // For messages. Symbols appear under their own names.
 const char *dim_text(const Dim *dim);

@@ -1,0 +1,194 @@
+#include "ir/pass_manager.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "ir/print.h"
+#include "ir/verify.h"
+
+// --- Reading a pipeline
+
+typedef struct Reader {
+  Context *ctx;
+  const char *text, *next;
+} Reader;
+
+static void skip_space(Reader *r) { r->next += strspn(r->next, " \t\r\n"); }
+
+static bool accept_char(Reader *r, char c) {
+  skip_space(r);
+  if (*r->next != c) return false;
+  r->next++;
+  return true;
+}
+
+static bool fail_expected(Reader *r, const char *what) {
+  return fail_as(r->ctx, FAULT_USAGE, NULL,
+                 "expected %s at character %d of the pipeline '%s'\n"
+                 "  a pipeline reads like: cse,name{option=1,flag},dce",
+                 what, (int)(r->next - r->text) + 1, r->text);
+}
+
+static const char *read_name(Reader *r, const char *what) {
+  skip_space(r);
+  size_t length = strcspn(r->next, " \t\r\n,={}");
+  if (!length) fail_expected(r, what);
+  r->next += length;
+  return arena_copy_text(r->ctx->arena, r->next - length, length);
+}
+
+static int count_options(const Pass *pass) {
+  int count = 0;
+  while (count < MAX_PASS_OPTIONS && pass->options[count].name) count++;
+  return count;
+}
+
+static bool fail_unknown_option(Context *ctx, const Pass *pass, const char *name) {
+  Text known = {.arena = ctx->arena};
+  for (int k = 0; k < count_options(pass); k++)
+    text_printf(&known, "%s%s", k ? ", " : "", pass->options[k].name);
+  return fail_as(ctx, FAULT_USAGE, NULL, "the pass '%s' has no option '%s'; it has %s", pass->name,
+                 name, known.length ? text_string(&known) : "none");
+}
+
+static bool read_option(Reader *r, PassStep *step) {
+  const char *name = read_name(r, "an option");
+  int k = 0, count = count_options(step->pass);
+  while (k < count && strcmp(step->pass->options[k].name, name) != 0) k++;
+  if (k == count) return fail_unknown_option(r->ctx, step->pass, name);
+  step->options[k] = 1;
+  if (!accept_char(r, '=')) return true;
+  char *end;
+  errno = 0;
+  step->options[k] = strtoll(r->next, &end, 10);
+  if (end == r->next || errno) return fail_expected(r, "an integer");
+  r->next = end;
+  return true;
+}
+
+static bool read_step(Reader *r, Passes known, PassStep *step) {
+  const char *name = read_name(r, "a pass");
+  step->pass = find_pass(r->ctx, known, name);
+  if (!step->pass) return false;
+  for (int k = 0; k < MAX_PASS_OPTIONS; k++) step->options[k] = step->pass->options[k].fallback;
+  if (!accept_char(r, '{') || accept_char(r, '}')) return true;
+  do
+    if (!read_option(r, step)) return false;
+  while (accept_char(r, ','));
+  return accept_char(r, '}') || fail_expected(r, "',' or '}'");
+}
+
+const Pass *find_pass(Context *ctx, Passes known, const char *name) {
+  FOR_EACH(pass, known)
+    if (!strcmp(pass->name, name)) return pass;
+  fail_as(ctx, FAULT_USAGE, NULL, "there is no pass named '%s'\n  try: cairn-opt --list-passes", name);
+  return NULL;
+}
+
+bool parse_pipeline(Context *ctx, Passes known, const char *text, Pipeline *pipeline) {
+  Reader reader = {ctx, text, text};
+  if (accept_char(&reader, '\0')) return true;
+  do {
+    PassStep step = {0};
+    if (!read_step(&reader, known, &step)) return false;
+    PUSH(ctx->arena, *pipeline, step);
+  } while (accept_char(&reader, ','));
+  return accept_char(&reader, '\0') || fail_expected(&reader, "','");
+}
+
+// --- Running it
+
+const Op *find_dialect_op(const Op *module, unsigned dialects) {
+  if (!dialects) return NULL;
+  FOR_NESTED(op, module)
+    if (op->info->dialect & dialects) return op;
+  return NULL;
+}
+
+static bool check_accepts(const PassManager *manager, const Op *module, const Pass *pass) {
+  const Op *op = find_dialect_op(module, pass->refuses);
+  if (!op) return true;
+  const char *advice = "";
+  FOR_EACH(other, manager->known)
+    if (!*advice && (other->removes & op->info->dialect))
+      advice = arena_printf(op->ctx->arena, "\n  run '%s' before it", other->name);
+  return fail_as(op->ctx, FAULT_USAGE, op->location, "the pass '%s' cannot run while there is a %s%s",
+                 pass->name, op->info->name, advice);
+}
+
+/// Whatever is wrong with the IR now, the pass did it.
+static bool check_outcome(const PassManager *manager, Op *module, const Pass *pass) {
+  Context *ctx = module->ctx;
+  const Op *left = find_dialect_op(module, pass->removes);
+  if (left)
+    return fail_as(ctx, FAULT_BUG, left->location, "the pass '%s' left a %s behind", pass->name,
+                   left->info->name);
+  if (!manager->verify_each || verify_module(module)) return true;
+  ctx->error.fault = FAULT_BUG;
+  ctx->error.message =
+      arena_printf(ctx->arena, "the pass '%s' left invalid IR: %s", pass->name, ctx->error.message);
+  return false;
+}
+
+static void log_text(const PassManager *manager, Context *ctx, const Text *text) {
+  if (manager->log && !manager->log(manager->log_data, text_string(text), text->length))
+    fail(ctx, NULL, "cannot write the log");
+}
+
+static void log_module(const PassManager *manager, const Op *module, const Pass *pass) {
+  Arena scratch = {0};
+  Text text = {.arena = &scratch};
+  text_printf(&text, "// ----- after %s\n", pass->name);
+  print_op(&text, module, (PrintOptions){.locations = manager->print_locations});
+  log_text(manager, module->ctx, &text);
+  arena_release(&scratch);
+}
+
+static double milliseconds_now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+static bool run_step(const PassManager *manager, Op *module, const PassStep *step, double *elapsed) {
+  Context *ctx = module->ctx;
+  if (!check_accepts(manager, module, step->pass)) return false;
+  PassRun run = {.ctx = ctx, .module = module, .evaluate = manager->evaluate};
+  memcpy(run.options, step->options, sizeof run.options);
+  double start = milliseconds_now();
+  step->pass->run(&run);
+  *elapsed = milliseconds_now() - start;
+  if (!ctx->failed && manager->print_after_all) log_module(manager, module, step->pass);
+  return !ctx->failed && check_outcome(manager, module, step->pass);
+}
+
+/// Drops what follows the first run of the pass.
+static bool cut_after(Context *ctx, Pipeline *pipeline, const char *name) {
+  for (int k = 0; k < pipeline->count; k++) {
+    if (strcmp(pipeline->items[k].pass->name, name) != 0) continue;
+    pipeline->count = k + 1;
+    return true;
+  }
+  return fail_as(ctx, FAULT_USAGE, NULL,
+                 "cannot stop after '%s', which this pipeline does not run\n"
+                 "  try: cairn-opt -O2 --print-pipeline",
+                 name);
+}
+
+bool run_pipeline(const PassManager *manager, Op *module, Pipeline pipeline) {
+  Context *ctx = module->ctx;
+  if (manager->stop_after && !cut_after(ctx, &pipeline, manager->stop_after)) return false;
+  Text timings = {.arena = ctx->arena};
+  double total = 0;
+  FOR_EACH(step, pipeline) {
+    double elapsed = 0;
+    if (!run_step(manager, module, &step, &elapsed)) return false;
+    text_printf(&timings, "%10.2f ms  %s\n", elapsed, step.pass->name);
+    total += elapsed;
+  }
+  text_printf(&timings, "%10.2f ms  all passes\n", total);
+  if (manager->time_passes) log_text(manager, ctx, &timings);
+  return !ctx->failed;
+}

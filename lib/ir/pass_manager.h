@@ -1,0 +1,33 @@
+// Reads pipelines such as "canonicalize,tile{size=4},dce", and runs them.
+#pragma once
+
+#include "ir/pass.h"
+
+typedef VEC(const Pass *) Passes;
+
+typedef struct PassStep {
+  const Pass *pass;
+  int64_t options[MAX_PASS_OPTIONS];
+} PassStep;
+typedef VEC(PassStep) Pipeline;
+
+/// Receives IR dumps and timings. Returning false is a failure.
+typedef bool Logger(void *data, const void *bytes, size_t size);
+
+typedef struct PassManager {
+  Passes known;
+  Evaluator *evaluate;
+  bool verify_each, print_after_all, print_locations, time_passes;
+  const char *stop_after; // a pass's name, or NULL
+  Logger *log;            // may be NULL
+  void *log_data;
+} PassManager;
+
+/// An unknown name is a FAULT_USAGE.
+const Pass *find_pass(Context *ctx, Passes known, const char *name);
+bool parse_pipeline(Context *ctx, Passes known, const char *text, Pipeline *pipeline);
+
+bool run_pipeline(const PassManager *manager, Op *module, Pipeline pipeline);
+
+/// The first op in the module that belongs to one of these dialects, or NULL.
+const Op *find_dialect_op(const Op *module, unsigned dialects);

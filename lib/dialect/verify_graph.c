@@ -1,0 +1,203 @@
+// The rules of graph.def.
+#include <inttypes.h>
+
+#include "dialect/arith.h"
+#include "dialect/checks.h"
+
+static bool check_result(const Op *op, Shape shape) {
+  return check_agrees(op, "result", result_type(op, 0),
+                      tensor_type(op->ctx, element_of(operand(op, 0)), shape));
+}
+
+static bool check_operand(const Op *op, int k, Shape shape) {
+  return check_agrees(op, "operand", operand_type(op, k),
+                      tensor_type(op->ctx, element_of(operand(op, 0)), shape));
+}
+
+static bool check_axis(const Op *op, int64_t axis) {
+  int rank = rank_of(operand(op, 0));
+  return (axis >= 0 && axis < rank) ||
+         invalid(op, "has the axis %" PRId64 ", but its operand has rank %d", axis, rank);
+}
+
+static bool check_axis_attr(const Op *op) {
+  return check_attr(op, "axis", ATTR_INTEGER) && check_axis(op, get_int(op, "axis", 0));
+}
+
+// --- Constants and movement
+
+static bool verify_dims(const Op *op) {
+  const Type *type = result_type(op, 0);
+  if (!is_integer(type->element) && type->element != BOOL)
+    return invalid(op, "gives integers or bools, not %s", element_name(type->element));
+  return shape_static_count(type->shape) == op->dims.count ||
+         invalid(op, "has %d elements, which is not the size of %s", op->dims.count, type_text(type));
+}
+
+static bool verify_reshape(const Op *op) {
+  const Dim *from = shape_product(op->ctx, shape_of(operand(op, 0)));
+  const Dim *to = shape_product(op->ctx, shape_of(result(op, 0)));
+  if (dim_proves_different(from, to))
+    return invalid(op, "turns %s elements into %s", dim_text(from), dim_text(to));
+  return check_result(op, shape_of(result(op, 0)));
+}
+
+static bool verify_view(const Op *op) {
+  int rank = rank_of(result(op, 0));
+  if (!check_dim_count(op, rank_of(operand(op, 0)))) return false;
+  FOR_EACH(position, op->dims)
+    for (int axis = rank; axis < MAX_RANK; axis++)
+      if (dim_uses(position, dim_axis(op->ctx, axis)))
+        return invalid(op, "uses $%d, but its result has rank %d", axis, rank);
+  return (!has_attr(op, "fill") || check_number(op, "fill")) && check_result(op, shape_of(result(op, 0)));
+}
+
+static bool verify_concat(const Op *op) {
+  if (!check_axis_attr(op)) return false;
+  int axis = (int)get_int(op, "axis", 0);
+  Shape shape = shape_of(operand(op, 0));
+  const Dim *total = dim_constant(op->ctx, 0);
+  for (int k = 0; k < op->operands.count; k++) {
+    shape.at[axis] = size_of(operand(op, k), axis);
+    if (!check_operand(op, k, shape)) return false;
+    total = dim_add(total, shape.at[axis]);
+  }
+  shape.at[axis] = total;
+  return check_result(op, shape);
+}
+
+// --- Computation
+
+static bool verify_reduce(const Op *op) {
+  if (!check_attr(op, "axes", ATTR_INTS)) return false;
+  Shape shape = shape_of(operand(op, 0));
+  Ints axes = get_ints(op, "axes");
+  for (int k = 0; k < axes.count; k++) {
+    if (!check_axis(op, axes.items[k])) return false;
+    if (k && axes.items[k] <= axes.items[k - 1]) return invalid(op, "needs ascending axes");
+    shape.at[axes.items[k]] = dim_constant(op->ctx, 1);
+  }
+  return check_combiner(op, element_of(operand(op, 0))) && check_result(op, shape);
+}
+
+static bool verify_softmax(const Op *op) {
+  return check_axis_attr(op) && check_computes(op, OP_EXP, element_of(operand(op, 0))) &&
+         check_result(op, shape_of(operand(op, 0)));
+}
+
+static bool check_product_operands(const Op *op) {
+  int rank = rank_of(operand(op, 0)), other = rank_of(operand(op, 1));
+  if (rank < 2 || other != rank)
+    return invalid(op, "needs operands of one rank, at least 2, not %d and %d", rank, other);
+  return check_computes(op, OP_MUL, element_of(operand(op, 0)));
+}
+
+static bool verify_matmul(const Op *op) {
+  if (!check_product_operands(op)) return false;
+  Shape right = shape_of(operand(op, 0)), product = right;
+  int last = right.rank - 1;
+  right.at[last - 1] = right.at[last];
+  right.at[last] = product.at[last] = size_of(operand(op, 1), last);
+  return check_operand(op, 1, right) && check_result(op, product);
+}
+
+static bool check_steps(const Op *op, const char *name) {
+  Ints steps = get_ints(op, name);
+  bool valid = steps.count == op->dims.count;
+  FOR_EACH(step, steps) valid &= step > 0;
+  return valid || invalid(op, "needs {%s} with a positive entry for each spatial axis", name);
+}
+
+static bool verify_conv(const Op *op) {
+  const Value *x = operand(op, 0), *weights = operand(op, 1);
+  if (!check_product_operands(op) || !check_dim_count(op, rank_of(x) - 2) ||
+      !check_steps(op, "strides") || !check_steps(op, "dilations") ||
+      !check_operand(op, 1, shape_of(weights)))
+    return false;
+  int64_t groups = get_int(op, "groups", 1);
+  if (groups < 1) return invalid(op, "needs at least one group");
+  const Dim *channels = dim_mul_int(size_of(weights, -2), groups), *filters = size_of(weights, -1);
+  if (dim_proves_different(channels, size_of(x, -1)))
+    return invalid(op, "has weights for %s channels, but an input with %s", dim_text(channels),
+                   dim_text(size_of(x, -1)));
+  if (dim_is_constant(filters) && filters->constant % groups)
+    return invalid(op, "cannot split %s filters into %" PRId64 " groups", dim_text(filters), groups);
+  Shape shape = shape_of(x);
+  for (int k = 1; k < shape.rank; k++) shape.at[k] = size_of(result(op, 0), k);
+  shape.at[shape.rank - 1] = filters;
+  return check_result(op, shape);
+}
+
+// --- Regions
+
+static bool verify_generate(const Op *op) {
+  const Region *body = body_of(op);
+  int rank = rank_of(result(op, 0));
+  if (body->args.count != rank || count_symbols(body->args) != rank)
+    return invalid(op, "needs an index argument for each of its %d axes", rank);
+  const Op *end = check_terminator(body, OP_YIELD);
+  if (!end || !check_dim_count(end, 0)) return false;
+  if (end->operands.count != 1) return invalid(end, "needs one element, not %d", end->operands.count);
+  return check_scalar(end, "element", operand_type(end, 0), element_of(result(op, 0)));
+}
+
+static bool verify_procedure(const Op *op) {
+  const Region *body = body_of(op);
+  int symbols = count_symbols(op->results);
+  Values tensors = values_from(op->results, symbols);
+  if (body->args.count != tensors.count)
+    return invalid(op, "needs a buffer argument for each of its %d tensors", tensors.count);
+  for (int k = 0; k < tensors.count; k++) {
+    const Type *tensor = tensors.items[k]->type;
+    if (!check_agrees(op, "argument", arg(body, k)->type,
+                      buffer_type(op->ctx, tensor->element, tensor->shape)))
+      return false;
+  }
+  const Op *end = check_terminator(body, OP_YIELD);
+  Mapping mapping = {.ctx = op->ctx};
+  return end && check_flow(end, "the symbols of the procedure", &mapping,
+                           (Values){op->results.items, symbols, 0}, end->dims, end->operands);
+}
+
+static bool verify_kernel(const Op *op) {
+  if (body_of(op)->args.count) return invalid(op, "takes no arguments");
+  const Op *end = check_terminator(body_of(op), OP_YIELD);
+  Mapping mapping = {.ctx = op->ctx};
+  return end && check_flow(end, "the results of the kernel", &mapping, op->results, end->dims,
+                           end->operands);
+}
+
+static bool check_tensors(const Op *op) {
+  FOR_EACH(value, op->operands)
+    if (!check_kind(op, "operand", value->type, TYPE_TENSOR)) return false;
+  if (op->kind == OP_EXTRACT) return true;
+  int symbols = op->info->results == ANY ? count_symbols(op->results) : 0;
+  for (int k = symbols; k < op->results.count; k++)
+    if (!check_kind(op, "result", result_type(op, k), TYPE_TENSOR)) return false;
+  return true;
+}
+
+bool verify_graph_op(Op *op) {
+  if (!check_tensors(op)) return false;
+  switch (op->kind) {
+  case OP_DIMS: return verify_dims(op);
+  case OP_VIEW: return verify_view(op);
+  case OP_CONV: return verify_conv(op);
+  case OP_EXTRACT:
+    return check_dim_count(op, rank_of(operand(op, 0))) &&
+           check_scalar(op, "result", result_type(op, 0), element_of(operand(op, 0)));
+  }
+  if (!check_dim_count(op, 0)) return false;
+  switch (op->kind) {
+  case OP_DATA: return check_data(op);
+  case OP_RESHAPE: return verify_reshape(op);
+  case OP_CONCAT: return verify_concat(op);
+  case OP_GENERATE: return verify_generate(op);
+  case OP_PROCEDURE: return verify_procedure(op);
+  case OP_REDUCE: return verify_reduce(op);
+  case OP_SOFTMAX: return verify_softmax(op);
+  case OP_MATMUL: return verify_matmul(op);
+  case OP_KERNEL: return verify_kernel(op);
+  default: return invalid(op, "has no rule in verify_graph.c");
+  }
+}

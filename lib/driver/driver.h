@@ -1,0 +1,58 @@
+// What stands behind the handles of cairn/compiler.h.
+#pragma once
+
+#include "cairn/compiler.h"
+#include "frontends/onnx/import.h"
+#include "ir/pass_manager.h"
+
+struct cairn_options {
+  Context *ctx;
+  int opt_level;
+  ImportOptions import;
+  Texts typical_names;
+  Ints typical_sizes;
+  bool no_alloc;
+  const char *triple, *cpu, *name, *pipeline; // NULL unless set
+  PassManager manager;
+};
+
+struct cairn_module {
+  Op *op;
+  cairn_options options;
+};
+
+/// How far a module has come.
+typedef enum Level { LEVEL_SOURCE, LEVEL_GRAPH, LEVEL_BUFFER, LEVEL_LOOP, LEVEL_LEGAL } Level;
+
+// pipelines.c
+Passes all_passes(Context *ctx);
+/// The passes that take a module from one level to a later one.
+const char *pipeline_between(Context *ctx, int opt_level, Level from, Level to);
+
+// compile.c
+Level level_of(const Op *module);
+bool run_pipeline_text(const PassManager *manager, Op *module, const char *text);
+/// Describes a machine in the module; NULLs stand for this one.
+bool choose_target(Op *module, const char *triple, const char *cpu);
+
+// evaluate.c
+Evaluator evaluate_on_host;
+
+// constants.c
+/// Fails if the bytes of one of the op's constants are not at hand.
+bool check_constants_present(const Op *module);
+bool check_blob_present(Context *ctx, const Location *at, const Blob *blob);
+/// Makes the references to mapped files hold in any folder.
+void anchor_constants(Op *module);
+/// Makes the large constants that have no lasting file refer to one named `name`, and returns what
+/// it must hold, in order.
+typedef VEC(const Blob *) Blobs;
+Blobs move_constants_to(Op *module, const char *name);
+
+// files.c
+/// Each blob goes to its offset, and zeros between them. No file changes unless all were written.
+typedef struct FileContents {
+  const char *path;
+  Blobs blobs;
+} FileContents;
+bool write_files(Context *ctx, const FileContents *files, int count);

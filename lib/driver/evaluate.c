@@ -1,0 +1,72 @@
+// Computes constants by compiling them for this machine, so that no tensor op is written twice.
+#include <string.h>
+
+#include "dialect/core.h"
+#include "driver/driver.h"
+#include "target/llvm/llvm.h"
+
+enum { OPT_LEVEL = 1 };
+
+static cairn_value value_at(const Type *type, const Blob *blob) {
+  cairn_value value = {.kind = CAIRN_TENSOR,
+                       .tensor = {.dtype = (int32_t)type->element, .rank = type->shape.rank,
+                                  .capacity = blob->size, .data = (void *)blob->bytes}};
+  for (int k = 0; k < type->shape.rank; k++) value.tensor.shape[k] = type->shape.at[k]->constant;
+  return value;
+}
+
+static bool bind_input(const Op *entry, const Type *type, const Blob *blob, cairn_value *value) {
+  if (!check_blob_present(entry->ctx, entry->location, blob)) return false;
+  if ((uintptr_t)blob->bytes % (size_t)element_bytes(type->element)) {
+    const Blob *aligned = blob_allocate(entry->ctx, entry->location, blob->size);
+    if (!aligned) return false;
+    memcpy((void *)aligned->bytes, blob->bytes, blob->size);
+    blob = aligned;
+  }
+  *value = value_at(type, blob);
+  return true;
+}
+
+static const Blob *bind_output(const Value *output, cairn_value *value) {
+  Context *ctx = output->type->ctx;
+  int64_t count = shape_static_count(shape_of(output));
+  size_t size;
+  if (count < 0 || __builtin_mul_overflow(count, element_bytes(element_of(output)), &size)) size = SIZE_MAX;
+  const Blob *blob = blob_allocate(ctx, output->op ? output->op->location : NULL, size);
+  if (blob) *value = value_at(output->type, blob);
+  return blob;
+}
+
+/// The pipeline runs without an evaluator, which keeps `fold-constants` from calling back.
+static cairn_model *compile_for_host(Op *module) {
+  Context *ctx = module->ctx;
+  PassManager manager = {.known = all_passes(ctx)};
+  if (!check_constants_present(module) || !choose_target(module, NULL, NULL) ||
+      !run_pipeline_text(&manager, module, pipeline_between(ctx, OPT_LEVEL, level_of(module), LEVEL_LEGAL)))
+    return NULL;
+  return llvm_jit(module, (LlvmOptions){.quick = true, .borrow_weights = true});
+}
+
+bool evaluate_on_host(Op *module, const Blob *const *inputs, const Blob **outputs) {
+  Context *ctx = module->ctx;
+  const Op *entry = entry_function(module);
+  Values args = body_of(entry)->args, results = body_of(entry)->last->operands;
+  cairn_value *in = NEW_ARRAY(ctx->arena, cairn_value, args.count);
+  cairn_value *out = NEW_ARRAY(ctx->arena, cairn_value, results.count);
+  for (int k = 0; k < args.count; k++)
+    if (!bind_input(entry, args.items[k]->type, inputs[k], &in[k])) return false;
+  for (int k = 0; k < results.count; k++)
+    if (!(outputs[k] = bind_output(results.items[k], &out[k]))) return false;
+
+  cairn_model *model = compile_for_host(module);
+  if (!model) return false;
+  cairn_pool *pool = cairn_pool_create(0); // without one, this thread does the work
+  cairn_runner *runner = cairn_runner_create(model, pool);
+  if (!runner) fail(ctx, NULL, "there is not enough memory to compute the model's constants");
+  else if (cairn_run(runner, in, args.count, out, results.count) != CAIRN_OK)
+    fail(ctx, NULL, "%s", cairn_runner_error(runner));
+  cairn_runner_destroy(runner);
+  cairn_pool_destroy(pool);
+  cairn_model_destroy(model);
+  return !ctx->failed;
+}

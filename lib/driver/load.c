@@ -1,0 +1,102 @@
+// Reads a module from ONNX or from text, and applies the options that describe the model.
+#include <errno.h>
+#include <string.h>
+
+#include "dialect/core.h"
+#include "driver/driver.h"
+#include "ir/parse.h"
+#include "ir/verify.h"
+
+/// The tags and lengths of protobuf put control bytes at the very start of any real model. Empty
+/// input is a model that was cut short.
+static bool is_text(const Blob *source) {
+  const unsigned char *bytes = source->bytes;
+  for (size_t k = 0; k < source->size && k < 256; k++)
+    if (bytes[k] < ' ' && bytes[k] != '\n' && bytes[k] != '\r' && bytes[k] != '\t') return false;
+  return source->size;
+}
+
+static bool is_named_onnx(const char *path) {
+  const char *dot = path ? strrchr(path, '.') : NULL;
+  return dot && !strcmp(dot, ".onnx");
+}
+
+static Op *read_text(const cairn_options *options, const Blob *source, const char *path) {
+  const ImportOptions *import = &options->import;
+  const char *misplaced = import->shapes.count    ? "shape"
+                          : import->dims.count    ? "dim"
+                          : import->outputs.count ? "output"
+                                                  : NULL;
+  if (misplaced) {
+    fail_as(options->ctx, FAULT_USAGE, NULL,
+            "--%s applies to ONNX models, but this is textual IR\n  give it when you emit the IR", misplaced);
+    return NULL;
+  }
+  Op *module = parse_module(options->ctx, path ? path : "<text>", source->bytes, source->size);
+  return module && verify_module(module) ? module : NULL;
+}
+
+static Op *read_onnx(const cairn_options *options, const Blob *source, const char *path) {
+  Context *ctx = options->ctx;
+  Op *module = import_onnx(ctx, source, path, &options->import);
+  if (!module) return NULL;
+  anchor_constants(module);
+  if (verify_module(module)) return module;
+  ctx->error.fault = FAULT_BUG;
+  ctx->error.message = arena_printf(ctx->arena, "the importer left invalid IR: %s", ctx->error.message);
+  return NULL;
+}
+
+/// A dimension that `--dim` fixed is no symbol any more, but it is no mistake either.
+static bool check_typical(const cairn_options *options, const Op *entry, const char *name) {
+  FOR_EACH(dim, options->import.dims)
+    if (!strcmp(dim.name, name)) return true;
+  Text known = {.arena = options->ctx->arena};
+  for (int k = 0; entry && k < count_symbols(body_of(entry)->args); k++) {
+    const char *symbol = arg(body_of(entry), k)->name;
+    if (!strcmp(symbol, name)) return true;
+    text_printf(&known, "%s%s", k ? ", " : "", symbol);
+  }
+  return fail_as(options->ctx, FAULT_USAGE, NULL,
+                 "--typical names '%s', which is no dimension of the model\n  it has %s", name,
+                 known.length ? text_string(&known) : "none");
+}
+
+static bool apply_hints(const cairn_options *options, Op *module) {
+  FOR_EACH(name, options->typical_names)
+    if (!check_typical(options, entry_function(module), name)) return false;
+  if (options->typical_names.count) {
+    set_texts(module, "typical_names", options->typical_names);
+    set_ints(module, "typical_sizes", options->typical_sizes);
+  }
+  if (options->no_alloc) set_flag(module, "no_alloc");
+  return true;
+}
+
+static cairn_module *load(const cairn_options *options, const Blob *source, const char *path) {
+  Context *ctx = options->ctx;
+  if (path) path = arena_copy_text(ctx->arena, path, strlen(path));
+  // Text that is named as a model, such as a Git LFS pointer, is for the importer to explain.
+  bool from_text = is_text(source) && !is_named_onnx(path);
+  Op *op = from_text ? read_text(options, source, path) : read_onnx(options, source, path);
+  if (!op || !apply_hints(options, op)) return NULL;
+  cairn_module *module = NEW(ctx->arena, cairn_module);
+  *module = (cairn_module){op, *options};
+  return module;
+}
+
+cairn_module *cairn_module_load_file(const cairn_options *options, const char *path) {
+  if (!options || options->ctx->failed) return NULL;
+  const Blob *source = blob_map_file(options->ctx, path);
+  if (source) return load(options, source, path);
+  fail(options->ctx, NULL, "cannot read '%s': %s", path, strerror(errno));
+  return NULL;
+}
+
+cairn_module *cairn_module_load_memory(const cairn_options *options, const void *bytes, size_t size,
+                                       const char *name) {
+  if (!options || options->ctx->failed) return NULL;
+  Blob *source = NEW(options->ctx->arena, Blob);
+  *source = (Blob){.bytes = bytes, .size = size};
+  return load(options, source, name);
+}

@@ -1,0 +1,211 @@
+// The compile options: one row each, and the syntax of their values.
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "driver/driver.h"
+
+typedef struct Option Option;
+struct Option {
+  cairn_option_info info;
+  bool (*set)(cairn_options *options, const Option *option, const char *value);
+  size_t offset; // of the field, for the setters that serve many options
+};
+
+static bool refuse_value(const cairn_options *options, const Option *option, const char *value,
+                         const char *why) {
+  return fail_as(options->ctx, FAULT_USAGE, NULL, "--%s '%s': %s\n  usage: --%s %s", option->info.name,
+                 value, why, option->info.name, option->info.value ? option->info.value : "");
+}
+
+// --- Pieces of values
+
+static const char *trimmed(Arena *arena, const char *begin, const char *end) {
+  while (begin < end && *begin == ' ') begin++;
+  while (begin < end && end[-1] == ' ') end--;
+  return arena_copy_text(arena, begin, (size_t)(end - begin));
+}
+
+static bool is_digits(const char *text) { return *text && !text[strspn(text, "0123456789")]; }
+
+static bool read_size(const char *text, int64_t *size) {
+  errno = 0;
+  *size = strtoll(text, NULL, 10);
+  return is_digits(text) && !errno;
+}
+
+/// Cuts NAME=VALUE at the last `=`, since a name may hold one. NULL if there is no name.
+static const char *split_name(Arena *arena, const char *text, const char **value) {
+  const char *equals = strrchr(text, '=');
+  *value = equals ? equals + 1 : text;
+  return equals && equals > text ? arena_copy_text(arena, text, (size_t)(equals - text)) : NULL;
+}
+
+// --- Shapes and dimensions
+
+static bool read_axis(const char *text, SizeOption *axis) {
+  *axis = (SizeOption){.size = ANY_SIZE};
+  if (!strcmp(text, "?") || !strcmp(text, "-1")) return true;
+  if (strchr("0123456789+-.", *text)) return read_size(text, &axis->size); // or empty
+  axis->name = text;
+  return !strpbrk(text, "[]()?");
+}
+
+static bool set_shape(cairn_options *options, const Option *option, const char *value) {
+  Arena *arena = options->ctx->arena;
+  const char *sizes;
+  ShapeOption shape = {.input = split_name(arena, value, &sizes)};
+  sizes = trimmed(arena, sizes, sizes + strlen(sizes));
+  size_t length = strlen(sizes);
+  if (!length) return refuse_value(options, option, value, "it has no sizes; a scalar is []");
+  bool bracketed = (*sizes == '[' && sizes[length - 1] == ']') || (*sizes == '(' && sizes[length - 1] == ')');
+  if (bracketed) sizes = trimmed(arena, sizes + 1, sizes + length - 1);
+  char separator = strchr(sizes, ',') ? ',' : 'x';
+  for (const char *next = sizes; *next;) {
+    const char *end = strchrnul(next, separator), *text = trimmed(arena, next, end);
+    SizeOption axis;
+    if (!read_axis(text, &axis) || (*end == 'x' && !end[1]))
+      return refuse_value(options, option, value,
+                          "each size is a number, a name, or ? or -1 for any; use commas if a name holds an x");
+    PUSH(arena, shape.sizes, axis);
+    next = *end ? end + 1 : end;
+  }
+  if (shape.sizes.count > MAX_RANK)
+    return refuse_value(options, option, value, arena_printf(arena, "there are at most %d axes", MAX_RANK));
+  PUSH(arena, options->import.shapes, shape);
+  return true;
+}
+
+static bool set_dim(cairn_options *options, const Option *option, const char *value) {
+  Arena *arena = options->ctx->arena;
+  const char *range;
+  DimOption dim = {.name = split_name(arena, value, &range), .high = UNBOUNDED_ABOVE};
+  if (!dim.name) return refuse_value(options, option, value, "it names no dimension");
+  if (!strcmp(range, "?") || !strcmp(range, "-1")) range = "..";
+  const char *dots = strstr(range, "..");
+  bool valid = dots ? (dots == range || read_size(trimmed(arena, range, dots), &dim.low)) &&
+                          (!dots[2] || read_size(dots + 2, &dim.high))
+                    : read_size(range, &dim.low) && read_size(range, &dim.high);
+  if (!valid) return refuse_value(options, option, value, "expected a size such as 8, or a range such as 1..64");
+  if (dim.low > dim.high) return refuse_value(options, option, value, "the range is empty; put the lower end first");
+  PUSH(arena, options->import.dims, dim);
+  return true;
+}
+
+static bool set_typical(cairn_options *options, const Option *option, const char *value) {
+  Arena *arena = options->ctx->arena;
+  const char *text, *name = split_name(arena, value, &text);
+  int64_t size;
+  if (!name || !read_size(text, &size))
+    return refuse_value(options, option, value, "expected a dimension's name and a size");
+  for (int k = 0; k < options->typical_names.count; k++) {
+    if (strcmp(options->typical_names.items[k], name) != 0) continue;
+    options->typical_sizes.items[k] = size;
+    return true;
+  }
+  PUSH(arena, options->typical_names, name);
+  PUSH(arena, options->typical_sizes, size);
+  return true;
+}
+
+// --- The other options
+
+static bool set_flag_field(cairn_options *options, const Option *option, const char *value) {
+  bool on = !value || !strcmp(value, "true");
+  if (!on && strcmp(value, "false") != 0) return refuse_value(options, option, value, "it takes no value");
+  memcpy((char *)options + option->offset, &on, sizeof on);
+  return true;
+}
+
+static bool set_text_field(cairn_options *options, const Option *option, const char *value) {
+  memcpy((char *)options + option->offset, &value, sizeof value);
+  return true;
+}
+
+static bool set_opt_level(cairn_options *options, const Option *option, const char *value) {
+  (void)option;
+  if (value[0] < '0' || value[0] > '3' || value[1])
+    return fail_as(options->ctx, FAULT_USAGE, NULL, "there is no -O%s; the levels are -O0 to -O3", value);
+  options->opt_level = value[0] - '0';
+  return true;
+}
+
+static bool set_output(cairn_options *options, const Option *option, const char *value) {
+  if (!*value) return refuse_value(options, option, value, "it names no value");
+  PUSH(options->ctx->arena, options->import.outputs, value);
+  return true;
+}
+
+static bool set_name(cairn_options *options, const Option *option, const char *value) {
+  const char *allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
+  if (strchr("0123456789", *value) || value[strspn(value, allowed)])
+    return refuse_value(options, option, value, "the prefix must be a C identifier");
+  return set_text_field(options, option, value);
+}
+
+static bool set_pipeline(cairn_options *options, const Option *option, const char *value) {
+  return parse_pipeline(options->ctx, options->manager.known, value, &(Pipeline){0}) &&
+         set_text_field(options, option, value);
+}
+
+static bool set_stop_after(cairn_options *options, const Option *option, const char *value) {
+  return find_pass(options->ctx, options->manager.known, value) && set_text_field(options, option, value);
+}
+
+#define FIELD(name) offsetof(cairn_options, name)
+
+static const Option OPTIONS[] = {
+    {{"opt-level", "0..3", "How hard to optimise; -O2 is the default"}, set_opt_level, 0},
+    {{"shape", "INPUT=1x3x224x224", "Sets an input's shape: numbers, names, or ? for any size"}, set_shape, 0},
+    {{"dim", "NAME=8|1..64", "Fixes or bounds a symbolic dimension"}, set_dim, 0},
+    {{"typical", "NAME=128", "The size to plan for; every size still works"}, set_typical, 0},
+    {{"output", "NAME", "Makes a value of the model an output"}, set_output, 0},
+    {{"no-alloc", NULL, "Refuses a node that would need the allocator"}, set_flag_field, FIELD(no_alloc)},
+    {{"target", "TRIPLE", "The machine to compile for; by default this one"}, set_text_field, FIELD(triple)},
+    {{"cpu", "NAME", "Its processor, such as x86-64-v3"}, set_text_field, FIELD(cpu)},
+    {{"name", "PREFIX", "The prefix of the artifact's symbols"}, set_name, FIELD(name)},
+    {{"pass-pipeline", "PASSES", "Runs these passes in place of the level's"}, set_pipeline, FIELD(pipeline)},
+    {{"stop-after", "PASS", "Gives the IR after the first run of this pass"}, set_stop_after, FIELD(manager.stop_after)},
+    {{"print-ir-after-all", NULL, "Logs the IR after each pass"}, set_flag_field, FIELD(manager.print_after_all)},
+    {{"print-locations", NULL, "Shows in IR where each op came from"}, set_flag_field, FIELD(manager.print_locations)},
+    {{"verify-each", NULL, "Verifies the IR after each pass"}, set_flag_field, FIELD(manager.verify_each)},
+    {{"time-passes", NULL, "Logs how long each pass took"}, set_flag_field, FIELD(manager.time_passes)},
+};
+
+// --- The public functions
+
+const cairn_option_info *cairn_option_at(int position) {
+  return position >= 0 && position < COUNT_OF(OPTIONS) ? &OPTIONS[position].info : NULL;
+}
+
+cairn_options *cairn_options_create(cairn_context *context) {
+  if (!context || context->failed) return NULL;
+  cairn_options *options = NEW(context->arena, cairn_options);
+  *options = (cairn_options){.ctx = context, .opt_level = 2,
+                             .manager = {.known = all_passes(context), .evaluate = evaluate_on_host}};
+  return options;
+}
+
+bool cairn_options_set(cairn_options *options, const char *name, const char *value) {
+  if (!options || options->ctx->failed) return false;
+  Context *ctx = options->ctx;
+  for (const Option *option = OPTIONS; option < OPTIONS + COUNT_OF(OPTIONS); option++) {
+    if (strcmp(option->info.name, name) != 0) continue;
+    if (option->info.value && !value)
+      return fail_as(ctx, FAULT_USAGE, NULL, "--%s needs a value: %s", name, option->info.value);
+    return option->set(options, option, value ? arena_copy_text(ctx->arena, value, strlen(value)) : NULL);
+  }
+  return fail_as(ctx, FAULT_USAGE, NULL, "there is no option --%s", name);
+}
+
+void cairn_options_set_log(cairn_options *options, cairn_writer *write, void *data) {
+  if (!options) return;
+  options->manager.log = write;
+  options->manager.log_data = data;
+}
+
+const char *cairn_options_pipeline(const cairn_options *options) {
+  if (!options || options->ctx->failed) return NULL;
+  if (options->pipeline) return options->pipeline;
+  return pipeline_between(options->ctx, options->opt_level, LEVEL_SOURCE, LEVEL_LEGAL);
+}

@@ -1,0 +1,26 @@
+"""How lit runs the tests. `build/bin/cairn-lit test/FOLDER` gives it the parameters."""
+
+import os
+from pathlib import Path
+
+import lit.formats
+
+params = lit_config.params  # noqa: F821
+suite = config  # noqa: F821
+
+suite.name = "cairn"
+suite.test_format = lit.formats.ShTest(execute_external=True)
+suite.suffixes = [".cairn", ".onnxtxt", ".test"]
+suite.excludes = ["Inputs"]
+suite.test_source_root = str(Path(__file__).parent)
+suite.test_exec_root = f"{params['build']}/test"
+
+suite.substitutions.append(("%python", params["python"]))
+suite.substitutions.append(("%root", str(Path(__file__).parent.parent)))
+suite.substitutions.append(("%build", params["build"]))
+
+suite.environment["PATH"] = os.pathsep.join(
+    [f"{params['build']}/bin", params["llvm"], os.environ["PATH"]]
+)
+suite.environment["ORT_DISABLE_TELEMETRY"] = "1"
+suite.environment["PYTHONDONTWRITEBYTECODE"] = "1"

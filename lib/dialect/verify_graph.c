@@ -128,6 +128,40 @@ static bool verify_conv(const Op *op) {
   return check_result(op, shape);
 }
 
+/// Panels end in their width, which the tile's code depends on.
+static bool check_panels(const Op *op, const Dim *panels, const Dim *columns) {
+  const Dim *width = size_of(operand(op, 1), -1);
+  if (!dim_is_constant(width) || width->constant < 1 || width->constant > 256)
+    return invalid(op, "needs panels of a fixed width from 1 to 256");
+  return !dim_proves_different(panels, dim_ceildiv(columns, width)) ||
+         invalid(op, "cannot hold %s columns in %s panels", dim_text(columns), dim_text(panels));
+}
+
+static bool verify_product(const Op *op) {
+  Shape left = shape_of(operand(op, 0)), panels = shape_of(operand(op, 1));
+  int rank = rank_of(result(op, 0));
+  if (rank < 1 || left.rank < rank || panels.rank != left.rank - rank + 3)
+    return invalid(op, "needs [rows..., groups, depth...] and [groups, panels, depth..., width]");
+  const Dim *groups = left.at[rank - 1], *columns = size_of(result(op, 0), -1);
+  Shape wanted = shape_join(SHAPE(groups, panels.at[1]), shape_slice(left, rank, left.rank));
+  shape_push(&wanted, panels.at[panels.rank - 1]);
+  return check_computes(op, OP_MUL, element_of(operand(op, 0))) && check_operand(op, 1, wanted) &&
+         check_panels(op, panels.at[1], dim_floordiv(columns, groups)) &&
+         check_result(op, shape_join(shape_slice(left, 0, rank - 1), SHAPE(columns)));
+}
+
+static bool verify_winograd(const Op *op) {
+  const Value *x = operand(op, 0), *panels = operand(op, 1), *y = result(op, 0);
+  int64_t tile = get_int(op, "tile", 0);
+  if (tile != 2 && tile != 4) return invalid(op, "needs a {tile} of 2 or 4");
+  if (rank_of(x) != 4 || element_of(x) != F32) return invalid(op, "takes f32 images of rank 4");
+  const Dim *planes = dim_constant(op->ctx, (tile + 2) * (tile + 2));
+  return check_dim_count(op, 2) &&
+         check_operand(op, 1, SHAPE(size_of(panels, 0), planes, size_of(x, 3), size_of(panels, 3))) &&
+         check_panels(op, size_of(panels, 0), size_of(y, 3)) &&
+         check_result(op, SHAPE(size_of(x, 0), size_of(y, 1), size_of(y, 2), size_of(y, 3)));
+}
+
 // --- Regions
 
 static bool verify_generate(const Op *op) {
@@ -183,6 +217,7 @@ bool verify_graph_op(Op *op) {
   case OP_DIMS: return verify_dims(op);
   case OP_VIEW: return verify_view(op);
   case OP_CONV: return verify_conv(op);
+  case OP_WINOGRAD: return verify_winograd(op);
   case OP_EXTRACT:
     return check_dim_count(op, rank_of(operand(op, 0))) &&
            check_scalar(op, "result", result_type(op, 0), element_of(operand(op, 0)));
@@ -197,6 +232,8 @@ bool verify_graph_op(Op *op) {
   case OP_REDUCE: return verify_reduce(op);
   case OP_SOFTMAX: return verify_softmax(op);
   case OP_MATMUL: return verify_matmul(op);
+  case OP_COPY: return check_result(op, shape_of(operand(op, 0)));
+  case OP_PRODUCT: return verify_product(op);
   case OP_KERNEL: return verify_kernel(op);
   default: return invalid(op, "has no rule in verify_graph.c");
   }

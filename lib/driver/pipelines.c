@@ -4,22 +4,35 @@
 
 typedef struct Step {
   Level towards;
-  int from_opt_level;
+  int lowest, highest; // the opt levels that run it
   const char *passes;
 } Step;
 
 static const Step STEPS[] = {
-    {LEVEL_GRAPH, 0, "cse,dce"},
+    {LEVEL_GRAPH, 0, 3, "inline,expand-softmax,dce,hoist-asserts"},
+    {LEVEL_GRAPH, 0, 0, "fuse{alone}"},
+    {LEVEL_GRAPH, 1, 3, "canonicalize,cse,dce"},
+    {LEVEL_GRAPH, 1, 1, "pack-weights{winograd=0}"},
+    {LEVEL_GRAPH, 2, 3, "sink-transposes,dce,pack-weights"},
+    {LEVEL_GRAPH, 1, 3, "cse,dce,fold-constants,canonicalize,cse,dce,fuse"},
 
-    {LEVEL_LEGAL, 0, "hoist-scratch,plan-memory,outline-parallel,expand-math,legalize-types"},
-    {LEVEL_LEGAL, 1, "cse,hoist-invariants"},
-    {LEVEL_LEGAL, 0, "dce,lower-abi,legalize-index"},
+    {LEVEL_BUFFER, 0, 0, "bufferize{share=0}"},
+    {LEVEL_BUFFER, 1, 3, "bufferize"},
+
+    {LEVEL_LOOP, 0, 0, "lower{schedules=0},dce"},
+    {LEVEL_LOOP, 1, 3, "lower,canonicalize,dce"},
+
+    {LEVEL_LEGAL, 0, 3, "flatten-buffers"},
+    {LEVEL_LEGAL, 1, 3, "coalesce,tile,parallelize,vectorize,unroll,canonicalize,dce"},
+    {LEVEL_LEGAL, 0, 3, "hoist-scratch,plan-memory,outline-parallel,expand-math,legalize-types"},
+    {LEVEL_LEGAL, 1, 3, "cse,hoist-invariants"},
+    {LEVEL_LEGAL, 0, 3, "dce,lower-abi,legalize-index"},
 };
 
 const char *pipeline_between(Context *ctx, int opt_level, Level from, Level to) {
   Text text = {.arena = ctx->arena};
   for (const Step *step = STEPS; step < STEPS + COUNT_OF(STEPS); step++)
-    if (step->towards > from && step->towards <= to && opt_level >= step->from_opt_level)
+    if (step->towards > from && step->towards <= to && opt_level >= step->lowest && opt_level <= step->highest)
       text_printf(&text, "%s%s", text.length ? "," : "", step->passes);
   return text_string(&text);
 }

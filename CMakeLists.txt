@@ -72,3 +72,14 @@ add_custom_command(
 add_library(cairn_onnx_proto STATIC ${generated}/onnx.pb-c.c)
 target_include_directories(cairn_onnx_proto SYSTEM PUBLIC ${generated})
 target_link_libraries(cairn_onnx_proto PUBLIC ${PROTOBUF_C})
+
+cairn_layer(frontend frontends/onnx cairn_dialect cairn_onnx_proto)
+cairn_layer(passes passes cairn_dialect cairn_runtime)
+cairn_layer(driver lib/driver cairn_frontend cairn_passes cairn_target)
+target_compile_definitions(cairn_driver PRIVATE CAIRN_VERSION="${PROJECT_VERSION}")
+
+add_subdirectory(tools/cairn)
+add_subdirectory(tools/cairn-opt)
+
+enable_testing()
+add_subdirectory(test)

@@ -14,8 +14,11 @@ bool check_dim_count(const Op *op, int count) {
 }
 
 bool check_kind(const Op *op, const char *role, const Type *type, TypeKind kind) {
-  static const char *const names[] = {[TYPE_SCALAR] = "a scalar", [TYPE_VECTOR] = "a vector",
-      [TYPE_TENSOR] = "a tensor", [TYPE_BUFFER] = "a buffer", [TYPE_SLOT] = "a slot"};
+  static const char *const names[] = {[TYPE_SCALAR] = "a scalar",
+                                      [TYPE_VECTOR] = "a vector",
+                                      [TYPE_TENSOR] = "a tensor",
+                                      [TYPE_BUFFER] = "a buffer",
+                                      [TYPE_SLOT] = "a slot"};
   return type->kind == kind || wrong_type(op, role, type, names[kind]);
 }
 
@@ -37,10 +40,13 @@ bool check_dense(const Op *op, const char *role, const Type *type) {
 }
 
 bool check_attr(const Op *op, const char *name, AttrKind kind) {
-  static const char *const names[] = {
-      [ATTR_FLAG] = "a flag", [ATTR_INTEGER] = "an integer", [ATTR_REAL] = "a real",
-      [ATTR_TEXT] = "a text", [ATTR_INTS] = "a list of integers", [ATTR_TEXTS] = "a list of strings",
-      [ATTR_BLOB] = "dense[...] or file(...)"};
+  static const char *const names[] = {[ATTR_FLAG] = "a flag",
+                                      [ATTR_INTEGER] = "an integer",
+                                      [ATTR_REAL] = "a real",
+                                      [ATTR_TEXT] = "a text",
+                                      [ATTR_INTS] = "a list of integers",
+                                      [ATTR_TEXTS] = "a list of strings",
+                                      [ATTR_BLOB] = "dense[...] or file(...)"};
   const Attr *attr = find_attr(op, name);
   // The text `[]` does not say which kind of list it is.
   bool empty_texts = attr && kind == ATTR_TEXTS && attr->kind == ATTR_INTS && !attr->ints.count;

@@ -12,7 +12,8 @@ static bool check_same_contents(const Op *op, const Type *tensor, const Type *bu
 static bool verify_output(const Op *op) {
   bool pitched = has_attr(op, "pitch_axis");
   int rank = op->dims.count - size_dims(op);
-  if (!has_attr(parent_op(op), "entry")) return invalid(op, "must be in the entry function's own region");
+  if (!has_attr(parent_op(op), "entry"))
+    return invalid(op, "must be in the entry function's own region");
   if (rank < 0) return invalid(op, "needs its size in bytes as its last dim");
   if (rank > MAX_RANK) return invalid(op, "has more than %d axes", MAX_RANK);
   if (!check_attr(op, "position", ATTR_INTEGER)) return false;
@@ -20,7 +21,8 @@ static bool verify_output(const Op *op) {
   if (op->results.count != 1 + pitched || (pitched && !is_symbol_type(op, result_type(op, 0))))
     return invalid(op, "gives a buffer, and with {pitch_axis} a symbol before it");
   int64_t axis = get_int(op, "pitch_axis", -1);
-  if (pitched && (axis < 0 || axis >= rank)) return invalid(op, "has a {pitch_axis} outside its shape");
+  if (pitched && (axis < 0 || axis >= rank))
+    return invalid(op, "has a {pitch_axis} outside its shape");
   return check_kind(op, "result", result_type(op, pitched), TYPE_BUFFER);
 }
 

@@ -7,13 +7,14 @@
 static bool check_names(const Op *op) {
   Map names = {0};
   const Op *entry = NULL;
-  FOR_OPS(function, body_of(op)) {
+  FOR_OPS (function, body_of(op)) {
     if (function->kind != OP_FUNC) return invalid(function, "must be inside a function");
     if (map_get_text(&names, function->symbol))
       return invalid(function, "@%s is defined twice", function->symbol);
     map_put_text(op->ctx->arena, &names, function->symbol, function);
     if (!has_attr(function, "entry")) continue;
-    if (entry) return invalid(function, "@%s is a second entry, after @%s", function->symbol, entry->symbol);
+    if (entry)
+      return invalid(function, "@%s is a second entry, after @%s", function->symbol, entry->symbol);
     entry = function;
   }
   return true;
@@ -27,7 +28,7 @@ static bool check_acyclic(const Op *module, const Op *function, Map *finished, i
   if (map_get(finished, function)) return invalid(function, "@%s is recursive", function->symbol);
   if (depth > MAX_CALL_DEPTH) return invalid(function, "is over %d calls deep", MAX_CALL_DEPTH);
   map_put(module->ctx->arena, finished, function, module);
-  FOR_NESTED(op, function) {
+  FOR_NESTED (op, function) {
     const Op *callee = op->symbol ? find_function(module, op->symbol) : NULL;
     if (callee && !check_acyclic(module, callee, finished, depth + 1)) return false;
   }
@@ -40,7 +41,7 @@ static bool verify_module_op(const Op *op) {
   if (body_of(op)->args.count) return invalid(op, "takes no arguments");
   if (!check_names(op)) return false;
   Map finished = {0};
-  FOR_OPS(function, body_of(op))
+  FOR_OPS (function, body_of(op))
     if (!check_acyclic(op, function, &finished, 0)) return false;
   return true;
 }
@@ -75,7 +76,8 @@ static bool verify_call(const Op *op) {
     return false;
   // What the callee returns, in the caller's terms.
   Values returned = {0};
-  FOR_EACH(value, end->operands) PUSH(arena, returned, value_create(mapped_type(&inward, value->type)));
+  FOR_EACH (value, end->operands)
+    PUSH(arena, returned, value_create(mapped_type(&inward, value->type)));
   Dims symbols = in_legal_module(op) ? end->dims : mapped_dims(&inward, end->dims);
   return check_flow(op, "its results", &outward, op->results, symbols, returned);
 }
@@ -88,7 +90,8 @@ static bool verify_if(const Op *op) {
     if (op->regions[k].args.count) return invalid(op, "has no arguments in its arms");
     const Op *end = check_terminator(&op->regions[k], OP_YIELD);
     Mapping mapping = {.ctx = op->ctx};
-    if (!end || !check_flow(end, "the results of the if", &mapping, op->results, end->dims, end->operands))
+    if (!end ||
+        !check_flow(end, "the results of the if", &mapping, op->results, end->dims, end->operands))
       return false;
   }
   return true;
@@ -116,14 +119,16 @@ static bool verify_loop(const Op *op) {
   if (!end) return false;
   int carried = op->operands.count, stacked = op->results.count - args.count; // with the condition
   if (end->operands.count != carried + stacked)
-    return invalid(end, "needs the condition, %d carried and %d stacked values", carried - 1, stacked);
+    return invalid(end, "needs the condition, %d carried and %d stacked values", carried - 1,
+                   stacked);
 
   Dims symbols = {op->dims.items + 1, op->dims.count - 1, 0};
   Values inner = values_from(args, 1), outer = values_between(op->results, 1, args.count);
   Values next = values_between(end->operands, 1, carried);
   Mapping first = {.ctx = op->ctx}, again = first, last = first;
   if (!check_scalar(end, "condition", operand_type(end, 0), BOOL) ||
-      !check_flow(op, "the carried arguments", &first, inner, symbols, values_from(op->operands, 1)) ||
+      !check_flow(op, "the carried arguments", &first, inner, symbols,
+                  values_from(op->operands, 1)) ||
       !check_flow(end, "the carried arguments", &again, inner, end->dims, next) ||
       !check_flow(end, "the carried results", &last, outer, end->dims, next))
     return false;
@@ -137,13 +142,18 @@ static bool verify_loop(const Op *op) {
 
 static bool check_computable(const Op *op, const char *role, const Type *type) {
   if (!is_buffer(type) && type->kind != TYPE_SLOT && !is_index(type)) return true;
-  return invalid(op, "needs a scalar, a vector or a tensor as its %s, not %s", role, type_text(type));
+  return invalid(op, "needs a scalar, a vector or a tensor as its %s, not %s", role,
+                 type_text(type));
 }
 
 static Element result_element(const Op *op, Element from) {
   switch (op->kind) {
-  case OP_EQ: case OP_NE: case OP_LT: case OP_LE: return BOOL;
-  case OP_CAST: case OP_BITCAST: return element_of(result(op, 0));
+  case OP_EQ:
+  case OP_NE:
+  case OP_LT:
+  case OP_LE: return BOOL;
+  case OP_CAST:
+  case OP_BITCAST: return element_of(result(op, 0));
   default: return from;
   }
 }
@@ -166,13 +176,15 @@ static bool verify_elementwise(const Op *op) {
     return invalid(op, "needs elements of one size, not %s and %s", element_name(type->element),
                    element_name(out->element));
   return check_computes(op, op->kind, type->element) &&
-         check_agrees(op, "result", out, type_with_element(type, result_element(op, type->element)));
+         check_agrees(op, "result", out,
+                      type_with_element(type, result_element(op, type->element)));
 }
 
 // --- The rest
 
 static bool check_symbol_result(const Op *op) {
-  return is_symbol_type(op, result_type(op, 0)) || check_scalar(op, "result", result_type(op, 0), INDEX);
+  return is_symbol_type(op, result_type(op, 0)) ||
+         check_scalar(op, "result", result_type(op, 0), INDEX);
 }
 
 static bool verify_dim(const Op *op) {
@@ -189,7 +201,8 @@ bool verify_core_op(Op *op) {
   case OP_DIM: return verify_dim(op);
   case OP_HOLDS: return check_scalar(op, "result", result_type(op, 0), BOOL);
   case OP_ASSERT:
-    return check_scalar(op, "condition", operand_type(op, 0), BOOL) && check_attr(op, "message", ATTR_TEXT);
+    return check_scalar(op, "condition", operand_type(op, 0), BOOL) &&
+           check_attr(op, "message", ATTR_TEXT);
   case OP_TRACE: return check_dim_count(op, 2) && check_attr(op, "kernel", ATTR_TEXT);
   }
   if (!check_dim_count(op, 0)) return false;
@@ -198,7 +211,8 @@ bool verify_core_op(Op *op) {
   case OP_FUNC: return verify_func(op);
   case OP_IF: return verify_if(op);
   case OP_BIND: return check_integer(op, "operand", operand_type(op, 0)) && check_symbol_result(op);
-  case OP_CONSTANT: return check_computable(op, "result", result_type(op, 0)) && check_number(op, "value");
+  case OP_CONSTANT:
+    return check_computable(op, "result", result_type(op, 0)) && check_number(op, "value");
   default: return verify_elementwise(op);
   }
 }

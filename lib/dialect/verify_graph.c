@@ -31,7 +31,8 @@ static bool verify_dims(const Op *op) {
   if (!is_integer(type->element) && type->element != BOOL)
     return invalid(op, "gives integers or bools, not %s", element_name(type->element));
   return shape_static_count(type->shape) == op->dims.count ||
-         invalid(op, "has %d elements, which is not the size of %s", op->dims.count, type_text(type));
+         invalid(op, "has %d elements, which is not the size of %s", op->dims.count,
+                 type_text(type));
 }
 
 static bool verify_reshape(const Op *op) {
@@ -45,11 +46,12 @@ static bool verify_reshape(const Op *op) {
 static bool verify_view(const Op *op) {
   int rank = rank_of(result(op, 0));
   if (!check_dim_count(op, rank_of(operand(op, 0)))) return false;
-  FOR_EACH(position, op->dims)
+  FOR_EACH (position, op->dims)
     for (int axis = rank; axis < MAX_RANK; axis++)
       if (dim_uses(position, dim_axis(op->ctx, axis)))
         return invalid(op, "uses $%d, but its result has rank %d", axis, rank);
-  return (!has_attr(op, "fill") || check_number(op, "fill")) && check_result(op, shape_of(result(op, 0)));
+  return (!has_attr(op, "fill") || check_number(op, "fill")) &&
+         check_result(op, shape_of(result(op, 0)));
 }
 
 static bool verify_concat(const Op *op) {
@@ -104,7 +106,7 @@ static bool verify_matmul(const Op *op) {
 static bool check_steps(const Op *op, const char *name) {
   Ints steps = get_ints(op, name);
   bool valid = steps.count == op->dims.count;
-  FOR_EACH(step, steps) valid &= step > 0;
+  FOR_EACH (step, steps) valid &= step > 0;
   return valid || invalid(op, "needs {%s} with a positive entry for each spatial axis", name);
 }
 
@@ -121,7 +123,8 @@ static bool verify_conv(const Op *op) {
     return invalid(op, "has weights for %s channels, but an input with %s", dim_text(channels),
                    dim_text(size_of(x, -1)));
   if (dim_is_constant(filters) && filters->constant % groups)
-    return invalid(op, "cannot split %s filters into %" PRId64 " groups", dim_text(filters), groups);
+    return invalid(op, "cannot split %s filters into %" PRId64 " groups", dim_text(filters),
+                   groups);
   Shape shape = shape_of(x);
   for (int k = 1; k < shape.rank; k++) shape.at[k] = size_of(result(op, 0), k);
   shape.at[shape.rank - 1] = filters;
@@ -157,7 +160,8 @@ static bool verify_winograd(const Op *op) {
   if (rank_of(x) != 4 || element_of(x) != F32) return invalid(op, "takes f32 images of rank 4");
   const Dim *planes = dim_constant(op->ctx, (tile + 2) * (tile + 2));
   return check_dim_count(op, 2) &&
-         check_operand(op, 1, SHAPE(size_of(panels, 0), planes, size_of(x, 3), size_of(panels, 3))) &&
+         check_operand(op, 1,
+                       SHAPE(size_of(panels, 0), planes, size_of(x, 3), size_of(panels, 3))) &&
          check_panels(op, size_of(panels, 0), size_of(y, 3)) &&
          check_result(op, SHAPE(size_of(x, 0), size_of(y, 1), size_of(y, 2), size_of(y, 3)));
 }
@@ -171,7 +175,8 @@ static bool verify_generate(const Op *op) {
     return invalid(op, "needs an index argument for each of its %d axes", rank);
   const Op *end = check_terminator(body, OP_YIELD);
   if (!end || !check_dim_count(end, 0)) return false;
-  if (end->operands.count != 1) return invalid(end, "needs one element, not %d", end->operands.count);
+  if (end->operands.count != 1)
+    return invalid(end, "needs one element, not %d", end->operands.count);
   return check_scalar(end, "element", operand_type(end, 0), element_of(result(op, 0)));
 }
 
@@ -202,7 +207,7 @@ static bool verify_kernel(const Op *op) {
 }
 
 static bool check_tensors(const Op *op) {
-  FOR_EACH(value, op->operands)
+  FOR_EACH (value, op->operands)
     if (!check_kind(op, "operand", value->type, TYPE_TENSOR)) return false;
   if (op->kind == OP_EXTRACT) return true;
   int symbols = op->info->results == ANY ? count_symbols(op->results) : 0;

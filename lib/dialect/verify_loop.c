@@ -16,18 +16,21 @@ static bool is_in_parallel_loop(const Op *op) {
 
 static bool check_loop_kind(const Op *op) {
   LoopKind kind = loop_kind(op);
-  if (kind == LOOP_KIND_COUNT) return invalid(op, "has the unknown kind '%s'", get_text(op, "kind", ""));
+  if (kind == LOOP_KIND_COUNT)
+    return invalid(op, "has the unknown kind '%s'", get_text(op, "kind", ""));
   if (kind == LOOP_PARALLEL && is_in_parallel_loop(op))
     return invalid(op, "is parallel inside another parallel loop");
-  if (kind == LOOP_PARALLEL && op->operands.count) return invalid(op, "is parallel, so it cannot carry values");
-  if (kind == LOOP_UNROLLED && !in_legal_module(op) && !dim_is_constant(dim_sub(loop_end(op), loop_begin(op))))
+  if (kind == LOOP_PARALLEL && op->operands.count)
+    return invalid(op, "is parallel, so it cannot carry values");
+  if (kind == LOOP_UNROLLED && !in_legal_module(op) &&
+      !dim_is_constant(dim_sub(loop_end(op), loop_begin(op))))
     return invalid(op, "is unrolled, so it needs a constant count");
   return true;
 }
 
 static bool check_one_width(const Op *op) {
   const Type *counter = loop_variable(op)->type;
-  FOR_EACH(end, op->dims) {
+  FOR_EACH (end, op->dims) {
     const Value *symbol = end->count ? end->terms[0].factors[0]->symbol : NULL;
     if (symbol && symbol->type != counter)
       return invalid(op, "mixes widths: it counts in %s, but has a bound in %s", type_text(counter),
@@ -41,7 +44,7 @@ static bool verify_for(const Op *op) {
   if (!check_dim_count(op, 2) || !check_loop_kind(op)) return false;
   if (!args.count || !is_symbol_type(op, args.items[0]->type))
     return invalid(op, "needs its variable as its first argument");
-  FOR_EACH(value, op->operands)
+  FOR_EACH (value, op->operands)
     if (!is_register(value->type))
       return invalid(op, "carries scalars and vectors, not %s", type_text(value->type));
   const Op *end = check_terminator(body_of(op), OP_YIELD);
@@ -84,12 +87,15 @@ static bool verify_local(const Op *op) {
 static bool verify_lanes(const Op *op) {
   const Type *vector = op->kind == OP_FOLD ? operand_type(op, 0) : result_type(op, 0);
   Element element = vector->element;
-  if (!check_kind(op, op->kind == OP_FOLD ? "operand" : "result", vector, TYPE_VECTOR)) return false;
+  if (!check_kind(op, op->kind == OP_FOLD ? "operand" : "result", vector, TYPE_VECTOR))
+    return false;
   switch (op->kind) {
   case OP_SPLAT: return check_scalar(op, "operand", operand_type(op, 0), element);
-  case OP_IOTA: return is_integer(element) || invalid(op, "gives integers, not %s", element_name(element));
+  case OP_IOTA:
+    return is_integer(element) || invalid(op, "gives integers, not %s", element_name(element));
   case OP_MASK: return check_agrees(op, "result", vector, type_with_element(vector, BOOL));
-  default: return check_combiner(op, element) && check_scalar(op, "result", result_type(op, 0), element);
+  default:
+    return check_combiner(op, element) && check_scalar(op, "result", result_type(op, 0), element);
   }
 }
 
@@ -99,9 +105,14 @@ bool verify_loop_op(Op *op) {
   if (!check_dim_count(op, op->kind == OP_MASK)) return false;
   switch (op->kind) {
   case OP_LOCAL: return verify_local(op);
-  case OP_SPLAT: case OP_IOTA: case OP_MASK: case OP_FOLD: return verify_lanes(op);
-  case OP_WORKERS: case OP_WORKER:
-    return is_symbol_type(op, result_type(op, 0)) || check_scalar(op, "result", result_type(op, 0), INDEX);
+  case OP_SPLAT:
+  case OP_IOTA:
+  case OP_MASK:
+  case OP_FOLD: return verify_lanes(op);
+  case OP_WORKERS:
+  case OP_WORKER:
+    return is_symbol_type(op, result_type(op, 0)) ||
+           check_scalar(op, "result", result_type(op, 0), INDEX);
   default: return invalid(op, "has no rule in verify_loop.c");
   }
 }

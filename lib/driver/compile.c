@@ -38,7 +38,7 @@ static bool is_usable(const cairn_module *module) { return module && !module->op
 // --- Levels
 
 static bool has_tensor(Values values) {
-  FOR_EACH(value, values)
+  FOR_EACH (value, values)
     if (is_tensor(value->type)) return true;
   return false;
 }
@@ -46,7 +46,7 @@ static bool has_tensor(Values values) {
 Level level_of(const Op *module) {
   if (has_attr(module, "legal")) return LEVEL_LEGAL;
   bool has_tensors = false;
-  FOR_NESTED(op, module) {
+  FOR_NESTED (op, module) {
     if (op->kind == OP_KERNEL) return LEVEL_GRAPH;
     if (op->kind == OP_READ || op->kind == OP_WRITE) return LEVEL_BUFFER;
     has_tensors |= has_tensor(op->results) || has_tensor(op->operands);
@@ -79,7 +79,8 @@ static bool lower_to(cairn_module *module, const Kind *kind) {
   const cairn_options *options = &module->options;
   Context *ctx = options->ctx;
   if (!entry_function(module->op))
-    return fail(ctx, module->op->location, "no function is marked {entry}, so there is no model to compile");
+    return fail(ctx, module->op->location,
+                "no function is marked {entry}, so there is no model to compile");
   if (level_of(module->op) > kind->level && !options->pipeline)
     return fail_as(ctx, FAULT_USAGE, NULL, "the module is already below the %s level", kind->name);
   return choose_target(module->op, options->triple, options->cpu) &&
@@ -90,7 +91,8 @@ static bool lower_to(cairn_module *module, const Kind *kind) {
 static bool check_legal(const cairn_module *module) {
   return level_of(module->op) == LEVEL_LEGAL ||
          fail_as(module->op->ctx, FAULT_USAGE, NULL,
-                 "code cannot be made before 'legalize-index' has run\n  try: cairn-opt -O2 --print-pipeline");
+                 "code cannot be made before 'legalize-index' has run\n  try: cairn-opt -O2 "
+                 "--print-pipeline");
 }
 
 static LlvmOptions llvm_options(const cairn_module *module) {
@@ -100,14 +102,18 @@ static LlvmOptions llvm_options(const cairn_module *module) {
 bool cairn_module_run_passes(cairn_module *module, const char *pipeline) {
   if (!is_usable(module)) return false;
   const cairn_options *options = &module->options;
-  if ((options->triple || options->cpu) && !choose_target(module->op, options->triple, options->cpu))
+  if ((options->triple || options->cpu) &&
+      !choose_target(module->op, options->triple, options->cpu))
     return false;
-  return run_pipeline_text(&options->manager, module->op, pipeline ? pipeline : pipeline_to(module, LEVEL_LEGAL));
+  return run_pipeline_text(&options->manager, module->op,
+                           pipeline ? pipeline : pipeline_to(module, LEVEL_LEGAL));
 }
 
 // --- Output
 
-static Blob blob_of_text(const Text *text) { return (Blob){.bytes = text_string(text), .size = text->length}; }
+static Blob blob_of_text(const Text *text) {
+  return (Blob){.bytes = text_string(text), .size = text->length};
+}
 
 static Blob module_text(const cairn_module *module) {
   Text text = {.arena = module->op->ctx->arena};
@@ -143,7 +149,8 @@ static const Kind *prepare(cairn_module *module, const char *name) {
     if (!strcmp(kind->name, name)) return lower_to(module, kind) ? kind : NULL;
     text_printf(&known, "%s%s", known.length ? ", " : "", kind->name);
   }
-  fail_as(module->op->ctx, FAULT_USAGE, NULL, "cannot emit '%s'; the kinds are %s", name, text_string(&known));
+  fail_as(module->op->ctx, FAULT_USAGE, NULL, "cannot emit '%s'; the kinds are %s", name,
+          text_string(&known));
   return NULL;
 }
 
@@ -155,9 +162,11 @@ static bool gives_ir(const cairn_module *module, const Kind *kind) {
 static const Blob *binary_code(cairn_module *module, const Kind *kind) {
   Context *ctx = module->op->ctx;
   const char *folder = getenv("TMPDIR");
-  char *path = (char *)arena_printf(ctx->arena, "%s/cairn-XXXXXX", folder && *folder ? folder : P_tmpdir);
+  char *path =
+      (char *)arena_printf(ctx->arena, "%s/cairn-XXXXXX", folder && *folder ? folder : P_tmpdir);
   int file = mkstemp(path);
-  bool written = file >= 0 && close(file) == 0 && kind->write(module->op, llvm_options(module), path);
+  bool written =
+      file >= 0 && close(file) == 0 && kind->write(module->op, llvm_options(module), path);
   const Blob *code = written ? blob_map_file(ctx, path) : NULL;
   if (!code) fail(ctx, NULL, "cannot use the temporary file '%s': %s", path, strerror(errno));
   if (file >= 0) unlink(path);
@@ -172,7 +181,8 @@ bool cairn_module_emit(cairn_module *module, const char *kind, cairn_writer *wri
   Context *ctx = module->op->ctx;
   Text text = {.arena = ctx->arena};
   if (found->print)
-    return found->print(module->op, llvm_options(module), &text) && send(ctx, blob_of_text(&text), write, data);
+    return found->print(module->op, llvm_options(module), &text) &&
+           send(ctx, blob_of_text(&text), write, data);
   const Blob *code = binary_code(module, found);
   return code && send(ctx, *code, write, data);
 }
@@ -186,7 +196,8 @@ bool cairn_module_emit_file(cairn_module *module, const char *kind, const char *
   Text text = {.arena = module->op->ctx->arena};
   if (!found->print(module->op, llvm_options(module), &text)) return false;
   Blob code = blob_of_text(&text);
-  return write_files(module->op->ctx, &(FileContents){path, LIST_OF(Blobs, const Blob *, &code)}, 1);
+  return write_files(module->op->ctx, &(FileContents){path, LIST_OF(Blobs, const Blob *, &code)},
+                     1);
 }
 
 cairn_model *cairn_module_compile(cairn_module *module) {

@@ -34,13 +34,14 @@ bool check_blob_present(Context *ctx, const Location *at, const Blob *blob) {
   if (blob->bytes || !blob->size) return true;
   if (blob->file)
     return fail(ctx, at, "a constant is kept in '%s', which is missing or too short", blob->file);
-  return fail(ctx, at, "the bytes of a constant were left out of this text\n"
-                       "  emit the IR with -o FILE, which keeps them in FILE.data");
+  return fail(ctx, at,
+              "the bytes of a constant were left out of this text\n"
+              "  emit the IR with -o FILE, which keeps them in FILE.data");
 }
 
 bool check_constants_present(const Op *module) {
   Constants constants = find_constants(module);
-  FOR_EACH(constant, constants)
+  FOR_EACH (constant, constants)
     if (!check_blob_present(module->ctx, constant.op->location, constant.attr->blob)) return false;
   return true;
 }
@@ -60,7 +61,7 @@ void anchor_constants(Op *module) {
   Context *ctx = module->ctx;
   Map paths = {0}, anchored = {0};
   Constants constants = find_constants(module);
-  FOR_EACH(constant, constants) {
+  FOR_EACH (constant, constants) {
     const Blob *blob = constant.attr->blob;
     if (!blob->file) continue;
     if (!map_get(&anchored, blob))
@@ -76,7 +77,7 @@ Blobs move_constants_to(Op *module, const char *name) {
   Map moved = {0};
   uint64_t end = 0;
   Constants constants = find_constants(module);
-  FOR_EACH(constant, constants) {
+  FOR_EACH (constant, constants) {
     const Blob *blob = constant.attr->blob;
     bool anchored = blob->file && blob->file[0] == '/';
     if (anchored || !blob->bytes || prints_in_full(constant.op, blob)) continue;

@@ -25,9 +25,11 @@ static const char *full_text(Context *ctx, Diagnostic error) {
 }
 
 const cairn_diagnostic *cairn_context_error(cairn_context *context) {
-  static const cairn_diagnostic no_context = {CAIRN_FAULT_INPUT, "error: out of memory", "out of memory", 0, 0};
+  static const cairn_diagnostic no_context = {CAIRN_FAULT_INPUT, "error: out of memory",
+                                              "out of memory", 0, 0};
   static const cairn_fault faults[] = {[FAULT_INPUT] = CAIRN_FAULT_INPUT,
-      [FAULT_USAGE] = CAIRN_FAULT_USAGE, [FAULT_BUG] = CAIRN_FAULT_BUG};
+                                       [FAULT_USAGE] = CAIRN_FAULT_USAGE,
+                                       [FAULT_BUG] = CAIRN_FAULT_BUG};
   if (!context) return &no_context;
   if (!context->failed) return NULL;
   Diagnostic error = context->error;

@@ -9,8 +9,10 @@ enum { OPT_LEVEL = 1 };
 
 static cairn_value value_at(const Type *type, const Blob *blob) {
   cairn_value value = {.kind = CAIRN_TENSOR,
-                       .tensor = {.dtype = (int32_t)type->element, .rank = type->shape.rank,
-                                  .capacity = blob->size, .data = (void *)blob->bytes}};
+                       .tensor = {.dtype = (int32_t)type->element,
+                                  .rank = type->shape.rank,
+                                  .capacity = blob->size,
+                                  .data = (void *)blob->bytes}};
   for (int k = 0; k < type->shape.rank; k++) value.tensor.shape[k] = type->shape.at[k]->constant;
   return value;
 }
@@ -31,7 +33,8 @@ static const Blob *bind_output(const Value *output, cairn_value *value) {
   Context *ctx = output->type->ctx;
   int64_t count = shape_static_count(shape_of(output));
   size_t size;
-  if (count < 0 || __builtin_mul_overflow(count, element_bytes(element_of(output)), &size)) size = SIZE_MAX;
+  if (count < 0 || __builtin_mul_overflow(count, element_bytes(element_of(output)), &size))
+    size = SIZE_MAX;
   const Blob *blob = blob_allocate(ctx, output->op ? output->op->location : NULL, size);
   if (blob) *value = value_at(output->type, blob);
   return blob;
@@ -42,7 +45,8 @@ static cairn_model *compile_for_host(Op *module) {
   Context *ctx = module->ctx;
   PassManager manager = {.known = all_passes(ctx)};
   if (!check_constants_present(module) || !choose_target(module, NULL, NULL) ||
-      !run_pipeline_text(&manager, module, pipeline_between(ctx, OPT_LEVEL, level_of(module), LEVEL_LEGAL)))
+      !run_pipeline_text(&manager, module,
+                         pipeline_between(ctx, OPT_LEVEL, level_of(module), LEVEL_LEGAL)))
     return NULL;
   return llvm_jit(module, (LlvmOptions){.quick = true, .borrow_weights = true});
 }
@@ -62,7 +66,8 @@ bool evaluate_on_host(Op *module, const Blob *const *inputs, const Blob **output
   if (!model) return false;
   cairn_pool *pool = cairn_pool_create(0); // without one, this thread does the work
   cairn_runner *runner = cairn_runner_create(model, pool);
-  if (!runner) fail(ctx, NULL, "there is not enough memory to compute the model's constants");
+  if (!runner)
+    fail(ctx, NULL, "there is not enough memory to compute the model's constants");
   else if (cairn_run(runner, in, args.count, out, results.count) != CAIRN_OK)
     fail(ctx, NULL, "%s", cairn_runner_error(runner));
   cairn_runner_destroy(runner);

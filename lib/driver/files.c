@@ -22,7 +22,8 @@ static FILE *open_draft(Context *ctx, const char *path, Draft *draft) {
   const char *slash = strrchr(draft->path, '/');
   int folder = slash ? (int)(slash + 1 - draft->path) : 0;
   for (int attempt = 0;; attempt++) {
-    const char *name = arena_printf(ctx->arena, "%.*s.cairn-%d-%d", folder, draft->path, (int)getpid(), attempt);
+    const char *name =
+        arena_printf(ctx->arena, "%.*s.cairn-%d-%d", folder, draft->path, (int)getpid(), attempt);
     FILE *file = fopen(name, "wxe");
     if (file) draft->temporary = name;
     if (file || errno != EEXIST) return file;
@@ -31,7 +32,7 @@ static FILE *open_draft(Context *ctx, const char *path, Draft *draft) {
 
 static bool write_blobs(FILE *file, Blobs blobs) {
   uint64_t end = 0;
-  FOR_EACH(blob, blobs) {
+  FOR_EACH (blob, blobs) {
     for (; end < blob->offset; end++)
       if (fputc(0, file) == EOF) return false;
     if (fwrite(blob->bytes, 1, blob->size, file) != blob->size) return false;
@@ -53,7 +54,8 @@ bool write_files(Context *ctx, const FileContents *files, int count) {
   }
   for (int k = 0; k < count; k++) {
     if (!drafts[k].temporary) continue;
-    if (!ctx->failed && rename(drafts[k].temporary, drafts[k].path) != 0) fail_to_write(ctx, files[k].path);
+    if (!ctx->failed && rename(drafts[k].temporary, drafts[k].path) != 0)
+      fail_to_write(ctx, files[k].path);
     if (ctx->failed) unlink(drafts[k].temporary);
   }
   return !ctx->failed;

@@ -29,7 +29,8 @@ static Op *read_text(const cairn_options *options, const Blob *source, const cha
                                                   : NULL;
   if (misplaced) {
     fail_as(options->ctx, FAULT_USAGE, NULL,
-            "--%s applies to ONNX models, but this is textual IR\n  give it when you emit the IR", misplaced);
+            "--%s applies to ONNX models, but this is textual IR\n  give it when you emit the IR",
+            misplaced);
     return NULL;
   }
   Op *module = parse_module(options->ctx, path ? path : "<text>", source->bytes, source->size);
@@ -43,13 +44,14 @@ static Op *read_onnx(const cairn_options *options, const Blob *source, const cha
   anchor_constants(module);
   if (verify_module(module)) return module;
   ctx->error.fault = FAULT_BUG;
-  ctx->error.message = arena_printf(ctx->arena, "the importer left invalid IR: %s", ctx->error.message);
+  ctx->error.message =
+      arena_printf(ctx->arena, "the importer left invalid IR: %s", ctx->error.message);
   return NULL;
 }
 
 /// A dimension that `--dim` fixed is no symbol any more, but it is no mistake either.
 static bool check_typical(const cairn_options *options, const Op *entry, const char *name) {
-  FOR_EACH(dim, options->import.dims)
+  FOR_EACH (dim, options->import.dims)
     if (!strcmp(dim.name, name)) return true;
   Text known = {.arena = options->ctx->arena};
   for (int k = 0; entry && k < count_symbols(body_of(entry)->args); k++) {
@@ -63,7 +65,7 @@ static bool check_typical(const cairn_options *options, const Op *entry, const c
 }
 
 static bool apply_hints(const cairn_options *options, Op *module) {
-  FOR_EACH(name, options->typical_names)
+  FOR_EACH (name, options->typical_names)
     if (!check_typical(options, entry_function(module), name)) return false;
   if (options->typical_names.count) {
     set_texts(module, "typical_names", options->typical_names);

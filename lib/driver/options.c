@@ -14,8 +14,9 @@ struct Option {
 
 static bool refuse_value(const cairn_options *options, const Option *option, const char *value,
                          const char *why) {
-  return fail_as(options->ctx, FAULT_USAGE, NULL, "--%s '%s': %s\n  usage: --%s %s", option->info.name,
-                 value, why, option->info.name, option->info.value ? option->info.value : "");
+  return fail_as(options->ctx, FAULT_USAGE, NULL, "--%s '%s': %s\n  usage: --%s %s",
+                 option->info.name, value, why, option->info.name,
+                 option->info.value ? option->info.value : "");
 }
 
 // --- Pieces of values
@@ -58,20 +59,23 @@ static bool set_shape(cairn_options *options, const Option *option, const char *
   sizes = trimmed(arena, sizes, sizes + strlen(sizes));
   size_t length = strlen(sizes);
   if (!length) return refuse_value(options, option, value, "it has no sizes; a scalar is []");
-  bool bracketed = (*sizes == '[' && sizes[length - 1] == ']') || (*sizes == '(' && sizes[length - 1] == ')');
+  bool bracketed =
+      (*sizes == '[' && sizes[length - 1] == ']') || (*sizes == '(' && sizes[length - 1] == ')');
   if (bracketed) sizes = trimmed(arena, sizes + 1, sizes + length - 1);
   char separator = strchr(sizes, ',') ? ',' : 'x';
   for (const char *next = sizes; *next;) {
     const char *end = strchrnul(next, separator), *text = trimmed(arena, next, end);
     SizeOption axis;
     if (!read_axis(text, &axis) || (*end == 'x' && !end[1]))
-      return refuse_value(options, option, value,
-                          "each size is a number, a name, or ? or -1 for any; use commas if a name holds an x");
+      return refuse_value(
+          options, option, value,
+          "each size is a number, a name, or ? or -1 for any; use commas if a name holds an x");
     PUSH(arena, shape.sizes, axis);
     next = *end ? end + 1 : end;
   }
   if (shape.sizes.count > MAX_RANK)
-    return refuse_value(options, option, value, arena_printf(arena, "there are at most %d axes", MAX_RANK));
+    return refuse_value(options, option, value,
+                        arena_printf(arena, "there are at most %d axes", MAX_RANK));
   PUSH(arena, options->import.shapes, shape);
   return true;
 }
@@ -86,8 +90,11 @@ static bool set_dim(cairn_options *options, const Option *option, const char *va
   bool valid = dots ? (dots == range || read_size(trimmed(arena, range, dots), &dim.low)) &&
                           (!dots[2] || read_size(dots + 2, &dim.high))
                     : read_size(range, &dim.low) && read_size(range, &dim.high);
-  if (!valid) return refuse_value(options, option, value, "expected a size such as 8, or a range such as 1..64");
-  if (dim.low > dim.high) return refuse_value(options, option, value, "the range is empty; put the lower end first");
+  if (!valid)
+    return refuse_value(options, option, value,
+                        "expected a size such as 8, or a range such as 1..64");
+  if (dim.low > dim.high)
+    return refuse_value(options, option, value, "the range is empty; put the lower end first");
   PUSH(arena, options->import.dims, dim);
   return true;
 }
@@ -112,7 +119,8 @@ static bool set_typical(cairn_options *options, const Option *option, const char
 
 static bool set_flag_field(cairn_options *options, const Option *option, const char *value) {
   bool on = !value || !strcmp(value, "true");
-  if (!on && strcmp(value, "false") != 0) return refuse_value(options, option, value, "it takes no value");
+  if (!on && strcmp(value, "false") != 0)
+    return refuse_value(options, option, value, "it takes no value");
   memcpy((char *)options + option->offset, &on, sizeof on);
   return true;
 }
@@ -125,7 +133,8 @@ static bool set_text_field(cairn_options *options, const Option *option, const c
 static bool set_opt_level(cairn_options *options, const Option *option, const char *value) {
   (void)option;
   if (value[0] < '0' || value[0] > '3' || value[1])
-    return fail_as(options->ctx, FAULT_USAGE, NULL, "there is no -O%s; the levels are -O0 to -O3", value);
+    return fail_as(options->ctx, FAULT_USAGE, NULL, "there is no -O%s; the levels are -O0 to -O3",
+                   value);
   options->opt_level = value[0] - '0';
   return true;
 }
@@ -149,27 +158,46 @@ static bool set_pipeline(cairn_options *options, const Option *option, const cha
 }
 
 static bool set_stop_after(cairn_options *options, const Option *option, const char *value) {
-  return find_pass(options->ctx, options->manager.known, value) && set_text_field(options, option, value);
+  return find_pass(options->ctx, options->manager.known, value) &&
+         set_text_field(options, option, value);
 }
 
 #define FIELD(name) offsetof(cairn_options, name)
 
 static const Option OPTIONS[] = {
     {{"opt-level", "0..3", "How hard to optimise; -O2 is the default"}, set_opt_level, 0},
-    {{"shape", "INPUT=1x3x224x224", "Sets an input's shape: numbers, names, or ? for any size"}, set_shape, 0},
+    {{"shape", "INPUT=1x3x224x224", "Sets an input's shape: numbers, names, or ? for any size"},
+     set_shape,
+     0},
     {{"dim", "NAME=8|1..64", "Fixes or bounds a symbolic dimension"}, set_dim, 0},
     {{"typical", "NAME=128", "The size to plan for; every size still works"}, set_typical, 0},
     {{"output", "NAME", "Makes a value of the model an output"}, set_output, 0},
-    {{"no-alloc", NULL, "Refuses a node that would need the allocator"}, set_flag_field, FIELD(no_alloc)},
-    {{"target", "TRIPLE", "The machine to compile for; by default this one"}, set_text_field, FIELD(triple)},
+    {{"no-alloc", NULL, "Refuses a node that would need the allocator"},
+     set_flag_field,
+     FIELD(no_alloc)},
+    {{"target", "TRIPLE", "The machine to compile for; by default this one"},
+     set_text_field,
+     FIELD(triple)},
     {{"cpu", "NAME", "Its processor, such as x86-64-v3"}, set_text_field, FIELD(cpu)},
     {{"name", "PREFIX", "The prefix of the artifact's symbols"}, set_name, FIELD(name)},
-    {{"pass-pipeline", "PASSES", "Runs these passes in place of the level's"}, set_pipeline, FIELD(pipeline)},
-    {{"stop-after", "PASS", "Gives the IR after the first run of this pass"}, set_stop_after, FIELD(manager.stop_after)},
-    {{"print-ir-after-all", NULL, "Logs the IR after each pass"}, set_flag_field, FIELD(manager.print_after_all)},
-    {{"print-locations", NULL, "Shows in IR where each op came from"}, set_flag_field, FIELD(manager.print_locations)},
-    {{"verify-each", NULL, "Verifies the IR after each pass"}, set_flag_field, FIELD(manager.verify_each)},
-    {{"time-passes", NULL, "Logs how long each pass took"}, set_flag_field, FIELD(manager.time_passes)},
+    {{"pass-pipeline", "PASSES", "Runs these passes in place of the level's"},
+     set_pipeline,
+     FIELD(pipeline)},
+    {{"stop-after", "PASS", "Gives the IR after the first run of this pass"},
+     set_stop_after,
+     FIELD(manager.stop_after)},
+    {{"print-ir-after-all", NULL, "Logs the IR after each pass"},
+     set_flag_field,
+     FIELD(manager.print_after_all)},
+    {{"print-locations", NULL, "Shows in IR where each op came from"},
+     set_flag_field,
+     FIELD(manager.print_locations)},
+    {{"verify-each", NULL, "Verifies the IR after each pass"},
+     set_flag_field,
+     FIELD(manager.verify_each)},
+    {{"time-passes", NULL, "Logs how long each pass took"},
+     set_flag_field,
+     FIELD(manager.time_passes)},
 };
 
 // --- The public functions
@@ -181,8 +209,10 @@ const cairn_option_info *cairn_option_at(int position) {
 cairn_options *cairn_options_create(cairn_context *context) {
   if (!context || context->failed) return NULL;
   cairn_options *options = NEW(context->arena, cairn_options);
-  *options = (cairn_options){.ctx = context, .opt_level = 2,
-                             .manager = {.known = all_passes(context), .evaluate = evaluate_on_host}};
+  *options =
+      (cairn_options){.ctx = context,
+                      .opt_level = 2,
+                      .manager = {.known = all_passes(context), .evaluate = evaluate_on_host}};
   return options;
 }
 
@@ -193,7 +223,8 @@ bool cairn_options_set(cairn_options *options, const char *name, const char *val
     if (strcmp(option->info.name, name) != 0) continue;
     if (option->info.value && !value)
       return fail_as(ctx, FAULT_USAGE, NULL, "--%s needs a value: %s", name, option->info.value);
-    return option->set(options, option, value ? arena_copy_text(ctx->arena, value, strlen(value)) : NULL);
+    return option->set(options, option,
+                       value ? arena_copy_text(ctx->arena, value, strlen(value)) : NULL);
   }
   return fail_as(ctx, FAULT_USAGE, NULL, "there is no option --%s", name);
 }

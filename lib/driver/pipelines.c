@@ -32,7 +32,8 @@ static const Step STEPS[] = {
 const char *pipeline_between(Context *ctx, int opt_level, Level from, Level to) {
   Text text = {.arena = ctx->arena};
   for (const Step *step = STEPS; step < STEPS + COUNT_OF(STEPS); step++)
-    if (step->towards > from && step->towards <= to && opt_level >= step->lowest && opt_level <= step->highest)
+    if (step->towards > from && step->towards <= to && opt_level >= step->lowest &&
+        opt_level <= step->highest)
       text_printf(&text, "%s%s", text.length ? "," : "", step->passes);
   return text_string(&text);
 }

@@ -5,7 +5,9 @@
 #include <string.h>
 
 static bool is_digit(int c) { return c >= '0' && c <= '9'; }
-static bool is_letter(int c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
+static bool is_letter(int c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_';
+}
 static bool is_name_char(int c) { return is_letter(c) || is_digit(c) || c == '.'; }
 
 /// The value of a hexadecimal digit, or 16.

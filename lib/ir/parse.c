@@ -25,7 +25,8 @@ void fail_at(Parser *p, Token token, const char *pattern, ...) {
 void fail_expected(Parser *p, const char *what) {
   Token found = p->lexer.token;
   ptrdiff_t length = found.end - found.begin;
-  if (found.kind == TOKEN_END) fail_at(p, found, "expected %s, but the text ends", what);
+  if (found.kind == TOKEN_END)
+    fail_at(p, found, "expected %s, but the text ends", what);
   else
     fail_at(p, found, "expected %s, but found '%.*s'", what,
             length < MAX_QUOTED ? (int)length : MAX_QUOTED, found.begin);
@@ -50,7 +51,8 @@ void expect_char(Parser *p, char c) { expect(p, c, (char[]){'\'', c, '\'', '\0'}
 
 bool list_goes_on(Parser *p, int k, char close) {
   if (accept_token(p, close)) return false;
-  if (k && !accept_token(p, ',')) fail_expected(p, arena_printf(p->ctx->arena, "',' or '%c'", close));
+  if (k && !accept_token(p, ','))
+    fail_expected(p, arena_printf(p->ctx->arena, "',' or '%c'", close));
   return !p->ctx->failed;
 }
 
@@ -142,7 +144,8 @@ static void parse_args(Parser *p, Region *region) {
       implied = false;
     }
     Token name = expect(p, TOKEN_VALUE, "an argument such as %x");
-    Value *value = add_arg(region, accept_token(p, ':') ? parse_type(p) : scalar_type(p->ctx, INDEX));
+    Value *value =
+        add_arg(region, accept_token(p, ':') ? parse_type(p) : scalar_type(p->ctx, INDEX));
     if (is_index(value->type) && at_token(p, '[')) parse_bounds(p, value);
     define(p, name, value);
   }

@@ -9,7 +9,7 @@
 typedef struct Number {
   Token token;
   bool is_real, is_negative;
-  Scalar value; // an integer past INT64_MAX wraps
+  Scalar value;  // an integer past INT64_MAX wraps
   bool has_bits; // nan(bits)
   uint64_t bits;
 } Number;
@@ -133,13 +133,19 @@ static void parse_scalar(Parser *p, Op *op, const char *name) {
 }
 
 static void parse_value(Parser *p, Op *op, const char *name) {
-  if (accept_token(p, '[')) parse_list(p, op, name);
-  else if (accept_word(p, "dense")) set_blob(op, name, parse_dense(p, blob_element(op)));
-  else if (accept_word(p, "file")) set_blob(op, name, parse_reference(p, true));
-  else if (accept_word(p, "omitted")) set_blob(op, name, parse_reference(p, false));
-  else if (at_token(p, TOKEN_STRING) || (at_token(p, TOKEN_WORD) && !is_keyword(p->lexer.token.text)))
+  if (accept_token(p, '['))
+    parse_list(p, op, name);
+  else if (accept_word(p, "dense"))
+    set_blob(op, name, parse_dense(p, blob_element(op)));
+  else if (accept_word(p, "file"))
+    set_blob(op, name, parse_reference(p, true));
+  else if (accept_word(p, "omitted"))
+    set_blob(op, name, parse_reference(p, false));
+  else if (at_token(p, TOKEN_STRING) ||
+           (at_token(p, TOKEN_WORD) && !is_keyword(p->lexer.token.text)))
     set_text(op, name, advance(p).text);
-  else parse_scalar(p, op, name);
+  else
+    parse_scalar(p, op, name);
 }
 
 void parse_attrs(Parser *p, Op *op) {
@@ -147,8 +153,10 @@ void parse_attrs(Parser *p, Op *op) {
   for (int k = 0; list_goes_on(p, k, '}'); k++) {
     Token name = at_token(p, TOKEN_STRING) ? advance(p) : expect(p, TOKEN_WORD, "an attribute");
     if (has_attr(op, name.text)) fail_at(p, name, "the attribute '%s' is given twice", name.text);
-    if (accept_token(p, '=')) parse_value(p, op, name.text);
-    else set_flag(op, name.text);
+    if (accept_token(p, '='))
+      parse_value(p, op, name.text);
+    else
+      set_flag(op, name.text);
   }
 }
 

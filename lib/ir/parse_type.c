@@ -65,7 +65,8 @@ static const Dim *parse_product(Parser *p, bool negative) {
     const Dim *factor = parse_factor(p, false);
     if ((int64_t)product->count * factor->count > MAX_TERMS)
       fail_at(p, times, "the product has more than %d terms", MAX_TERMS);
-    else product = dim_mul(product, factor);
+    else
+      product = dim_mul(product, factor);
   }
   return product;
 }
@@ -138,7 +139,8 @@ static const Type *parse_buffer(Parser *p) {
     Token start = p->lexer.token;
     Shape strides = parse_shape(p);
     if (strides.rank == shape.rank) return strided_buffer_type(p->ctx, element, shape, strides);
-    fail_at(p, start, "a buffer of rank %d needs as many strides, not %d", shape.rank, strides.rank);
+    fail_at(p, start, "a buffer of rank %d needs as many strides, not %d", shape.rank,
+            strides.rank);
   }
   return buffer_type(p->ctx, element, shape);
 }

@@ -81,9 +81,10 @@ static bool read_step(Reader *r, Passes known, PassStep *step) {
 }
 
 const Pass *find_pass(Context *ctx, Passes known, const char *name) {
-  FOR_EACH(pass, known)
+  FOR_EACH (pass, known)
     if (!strcmp(pass->name, name)) return pass;
-  fail_as(ctx, FAULT_USAGE, NULL, "there is no pass named '%s'\n  try: cairn-opt --list-passes", name);
+  fail_as(ctx, FAULT_USAGE, NULL, "there is no pass named '%s'\n  try: cairn-opt --list-passes",
+          name);
   return NULL;
 }
 
@@ -102,7 +103,7 @@ bool parse_pipeline(Context *ctx, Passes known, const char *text, Pipeline *pipe
 
 const Op *find_dialect_op(const Op *module, unsigned dialects) {
   if (!dialects) return NULL;
-  FOR_NESTED(op, module)
+  FOR_NESTED (op, module)
     if (op->info->dialect & dialects) return op;
   return NULL;
 }
@@ -111,11 +112,12 @@ static bool check_accepts(const PassManager *manager, const Op *module, const Pa
   const Op *op = find_dialect_op(module, pass->refuses);
   if (!op) return true;
   const char *advice = "";
-  FOR_EACH(other, manager->known)
+  FOR_EACH (other, manager->known)
     if (!*advice && (other->removes & op->info->dialect))
       advice = arena_printf(op->ctx->arena, "\n  run '%s' before it", other->name);
-  return fail_as(op->ctx, FAULT_USAGE, op->location, "the pass '%s' cannot run while there is a %s%s",
-                 pass->name, op->info->name, advice);
+  return fail_as(op->ctx, FAULT_USAGE, op->location,
+                 "the pass '%s' cannot run while there is a %s%s", pass->name, op->info->name,
+                 advice);
 }
 
 /// Whatever is wrong with the IR now, the pass did it.
@@ -152,7 +154,8 @@ static double milliseconds_now(void) {
   return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
-static bool run_step(const PassManager *manager, Op *module, const PassStep *step, double *elapsed) {
+static bool run_step(const PassManager *manager, Op *module, const PassStep *step,
+                     double *elapsed) {
   Context *ctx = module->ctx;
   if (!check_accepts(manager, module, step->pass)) return false;
   PassRun run = {.ctx = ctx, .module = module, .evaluate = manager->evaluate};
@@ -182,7 +185,7 @@ bool run_pipeline(const PassManager *manager, Op *module, Pipeline pipeline) {
   if (manager->stop_after && !cut_after(ctx, &pipeline, manager->stop_after)) return false;
   Text timings = {.arena = ctx->arena};
   double total = 0;
-  FOR_EACH(step, pipeline) {
+  FOR_EACH (step, pipeline) {
     double elapsed = 0;
     if (!run_step(manager, module, &step, &elapsed)) return false;
     text_printf(&timings, "%10.2f ms  %s\n", elapsed, step.pass->name);

@@ -82,7 +82,7 @@ static int count_implied(Printer *p, const Region *region) {
   Op copy = *op;
   Region body = {.owner = &copy};
   copy.regions = &body;
-  FOR_EACH(original, region->args) {
+  FOR_EACH (original, region->args) {
     Value *unbounded = NEW(p->arena, Value);
     *unbounded = *original;
     unbounded->lower = unbounded->upper = NULL;
@@ -124,7 +124,7 @@ static bool is_empty(const Region *region) {
 
 static void print_body(Printer *p, Text *out, const Region *region, int depth) {
   text_append(out, " {\n");
-  FOR_OPS(op, region) {
+  FOR_OPS (op, region) {
     if (op->previous && has_trait(op, ISOLATED)) text_append(out, "\n");
     if (!is_implicit_yield(op)) print_nested(p, out, op, depth + 1);
   }
@@ -191,11 +191,13 @@ static void print_location(Text *out, const Location *at) {
 
 static void print_nested(Printer *p, Text *out, const Op *op, int depth) {
   text_printf(out, "%*s", 2 * depth, "");
-  FOR_EACH(value, op->results) give_name(p, value);
+  FOR_EACH (value, op->results) give_name(p, value);
   print_values(p, out, op->results);
   text_printf(out, "%s%s", op->results.count ? " = " : "", op->info->name);
-  if (op->symbol && has_trait(op, ISOLATED)) print_function(p, out, op, depth);
-  else print_parts(p, out, op, depth);
+  if (op->symbol && has_trait(op, ISOLATED))
+    print_function(p, out, op, depth);
+  else
+    print_parts(p, out, op, depth);
   if (p->options.locations) print_location(out, op->location);
   text_append(out, "\n");
 }

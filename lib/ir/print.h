@@ -5,7 +5,8 @@
 
 typedef struct PrintOptions {
   bool locations;
-  bool anonymous; // number all values and leave out the function's name, so that twins print the same
+  bool anonymous; // number all values and leave out the function's name, so that twins print the
+                  // same
 } PrintOptions;
 
 void print_op(Text *out, const Op *op, PrintOptions options);

@@ -29,10 +29,14 @@ void print_string(Text *out, const char *string) {
   text_append(out, "\"");
   for (const unsigned char *c = (const unsigned char *)string; *c;) {
     int length = *c >= ' ' && *c <= '~' ? 1 : multibyte_length(c);
-    if (*c == '"' || *c == '\\') text_printf(out, "\\%c", *c);
-    else if (*c == '\n') text_append(out, "\\n");
-    else if (length) text_append_bytes(out, c, (size_t)length);
-    else text_printf(out, "\\x%02x", *c);
+    if (*c == '"' || *c == '\\')
+      text_printf(out, "\\%c", *c);
+    else if (*c == '\n')
+      text_append(out, "\\n");
+    else if (length)
+      text_append_bytes(out, c, (size_t)length);
+    else
+      text_printf(out, "\\x%02x", *c);
     c += length ? length : 1;
   }
   text_append(out, "\"");
@@ -40,8 +44,10 @@ void print_string(Text *out, const char *string) {
 
 void print_name(Text *out, const char *sigil, const char *name) {
   text_append(out, sigil);
-  if (is_plain_name(name)) text_append(out, name);
-  else print_string(out, name);
+  if (is_plain_name(name))
+    text_append(out, name);
+  else
+    print_string(out, name);
 }
 
 // --- Numbers
@@ -81,16 +87,21 @@ static void print_finite(Text *out, Element element, double value) {
   if (signbit(value)) text_append(out, "-");
   if (d.exponent < -4 || d.exponent > 8)
     text_printf(out, "%c%s%se%d", d.digits[0], d.count > 1 ? "." : "", d.digits + 1, d.exponent);
-  else if (whole <= 0) text_printf(out, "0.%.*s%s", -whole, zeros, d.digits);
-  else if (whole >= d.count) text_printf(out, "%s%.*s.0", d.digits, whole - d.count, zeros);
-  else text_printf(out, "%.*s.%s", whole, d.digits, d.digits + whole);
+  else if (whole <= 0)
+    text_printf(out, "0.%.*s%s", -whole, zeros, d.digits);
+  else if (whole >= d.count)
+    text_printf(out, "%s%.*s.0", d.digits, whole - d.count, zeros);
+  else
+    text_printf(out, "%.*s.%s", whole, d.digits, d.digits + whole);
 }
 
 static void print_element(Text *out, Element element, uint64_t bits) {
   Scalar value = scalar_of_bits(element, bits);
   if (!is_float(element)) {
-    if (is_signed(element)) text_printf(out, "%" PRId64, value.integer);
-    else text_printf(out, "%" PRIu64, (uint64_t)value.integer);
+    if (is_signed(element))
+      text_printf(out, "%" PRId64, value.integer);
+    else
+      text_printf(out, "%" PRIu64, (uint64_t)value.integer);
   } else if (isnan(value.real)) {
     text_append(out, "nan");
     if (bits != scalar_bits(element, scalar_of_real(element, NAN)))
@@ -140,8 +151,10 @@ static void print_list(Text *out, const Attr *attr) {
   text_append(out, "[");
   for (int k = 0; k < (attr->kind == ATTR_INTS ? attr->ints.count : attr->texts.count); k++) {
     if (k) text_append(out, ", ");
-    if (attr->kind == ATTR_INTS) text_printf(out, "%" PRId64, attr->ints.items[k]);
-    else print_string(out, attr->texts.items[k]);
+    if (attr->kind == ATTR_INTS)
+      text_printf(out, "%" PRId64, attr->ints.items[k]);
+    else
+      print_string(out, attr->texts.items[k]);
   }
   text_append(out, "]");
 }
@@ -149,17 +162,23 @@ static void print_list(Text *out, const Attr *attr) {
 static void print_attr(Printer *p, Text *out, const Op *op, const Attr *attr) {
   // A lone flag that is named like an op would read as a region.
   bool like_op = attr->kind == ATTR_FLAG && map_get_text(&op->ctx->ops, attr->name);
-  if (is_word(attr->name) && !like_op) text_append(out, attr->name);
-  else print_string(out, attr->name);
+  if (is_word(attr->name) && !like_op)
+    text_append(out, attr->name);
+  else
+    print_string(out, attr->name);
   if (attr->kind != ATTR_FLAG) text_append(out, " = ");
   Element real = real_element(op);
   switch (attr->kind) {
   case ATTR_FLAG: break;
   case ATTR_INTEGER: text_printf(out, "%" PRId64, attr->integer); break;
-  case ATTR_REAL: print_element(out, real, scalar_bits(real, get_scalar(op, attr->name, real))); break;
+  case ATTR_REAL:
+    print_element(out, real, scalar_bits(real, get_scalar(op, attr->name, real)));
+    break;
   case ATTR_TEXT:
-    if (is_bare_text(attr->text)) text_append(out, attr->text);
-    else print_string(out, attr->text);
+    if (is_bare_text(attr->text))
+      text_append(out, attr->text);
+    else
+      print_string(out, attr->text);
     break;
   case ATTR_INTS:
   case ATTR_TEXTS: print_list(out, attr); break;

@@ -21,8 +21,10 @@ static const char *symbol_string(Printer *p, const Value *symbol) {
   const char *name = value_name(p, symbol);
   if (p->for_message || is_word(name)) return name;
   Text text = {.arena = p->arena};
-  if (is_index(symbol->type)) print_string(&text, name);
-  else print_name(&text, "%", name);
+  if (is_index(symbol->type))
+    print_string(&text, name);
+  else
+    print_name(&text, "%", name);
   return text_string(&text);
 }
 
@@ -60,11 +62,16 @@ static int compare_terms(const void *a, const void *b) {
 static void print_term(Text *out, TermText term) {
   bool negative = term.coefficient < 0;
   uint64_t magnitude = negative ? -(uint64_t)term.coefficient : (uint64_t)term.coefficient;
-  if (out->length) text_append(out, negative ? " - " : " + ");
-  else if (negative) text_append(out, "-");
-  if (!term.factors) text_printf(out, "%" PRIu64, magnitude);
-  else if (magnitude == 1) text_append(out, term.factors);
-  else text_printf(out, "%" PRIu64 " * %s", magnitude, term.factors);
+  if (out->length)
+    text_append(out, negative ? " - " : " + ");
+  else if (negative)
+    text_append(out, "-");
+  if (!term.factors)
+    text_printf(out, "%" PRIu64, magnitude);
+  else if (magnitude == 1)
+    text_append(out, term.factors);
+  else
+    text_printf(out, "%" PRIu64 " * %s", magnitude, term.factors);
 }
 
 static const char *dim_string(Printer *p, const Dim *dim) {

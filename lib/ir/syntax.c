@@ -3,9 +3,11 @@
 #include <string.h>
 
 const char *atom_name(AtomKind kind) {
-  static const char *const names[] = {
-      [ATOM_FLOORDIV] = "floordiv", [ATOM_MOD] = "mod", [ATOM_MIN] = "min",
-      [ATOM_MAX] = "max", [ATOM_BROADCAST] = "broadcast"};
+  static const char *const names[] = {[ATOM_FLOORDIV] = "floordiv",
+                                      [ATOM_MOD] = "mod",
+                                      [ATOM_MIN] = "min",
+                                      [ATOM_MAX] = "max",
+                                      [ATOM_BROADCAST] = "broadcast"};
   return names[kind];
 }
 

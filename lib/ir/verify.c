@@ -94,15 +94,17 @@ static bool define(Verifier *v, const Op *op, Values values) {
     if (k && is_index(value->type) && !is_index(values.items[k - 1]->type))
       return invalid(op, "defines %s after other values, but symbols come first", label(value));
     if (!check_type(v, op, value->type)) return false;
-    if (is_index(value->type) && value->lower && !check_dim(v, op, value->lower, false)) return false;
-    if (is_index(value->type) && value->upper && !check_dim(v, op, value->upper, false)) return false;
+    if (is_index(value->type) && value->lower && !check_dim(v, op, value->lower, false))
+      return false;
+    if (is_index(value->type) && value->upper && !check_dim(v, op, value->upper, false))
+      return false;
     map_put(&v->arena, &v->visible, value, v->function);
   }
   return true;
 }
 
 static void hide(Verifier *v, Values values) {
-  FOR_EACH(value, values) map_put(&v->arena, &v->visible, value, NULL);
+  FOR_EACH (value, values) map_put(&v->arena, &v->visible, value, NULL);
 }
 
 // --- Ops
@@ -113,23 +115,27 @@ static bool check_counts(const Op *op) {
   bool few = operands < info->min_operands;
   if (few || (info->max_operands != ANY && operands > info->max_operands)) {
     int limit = few ? info->min_operands : info->max_operands;
-    const char *how = info->min_operands == info->max_operands ? "" : few ? "at least " : "at most ";
+    const char *how = info->min_operands == info->max_operands ? ""
+                      : few                                    ? "at least "
+                                                               : "at most ";
     return invalid(op, "takes %s%d operand%s, not %d", how, limit, limit == 1 ? "" : "s", operands);
   }
   if (info->results != ANY && op->results.count != info->results)
     return invalid(op, "has %d result%s, not %d", info->results, info->results == 1 ? "" : "s",
                    op->results.count);
-  return !has_trait(op, TERMINATOR) || !op->next || invalid(op, "must be the last op of its region");
+  return !has_trait(op, TERMINATOR) || !op->next ||
+         invalid(op, "must be the last op of its region");
 }
 
 static bool check_uses(const Verifier *v, const Op *op) {
-  FOR_EACH(value, op->operands) {
+  FOR_EACH (value, op->operands) {
     if (!check_visible(v, op, value)) return false;
     if (is_index(value->type))
-      return invalid(op, "takes the symbol %s as an operand; use it as a dim, or convert it with 'dim'",
+      return invalid(op,
+                     "takes the symbol %s as an operand; use it as a dim, or convert it with 'dim'",
                      label(value));
   }
-  FOR_EACH(dim, op->dims)
+  FOR_EACH (dim, op->dims)
     if (!check_op_dim(v, op, dim)) return false;
   return true;
 }
@@ -140,9 +146,9 @@ static bool check_region(Verifier *v, const Region *region) {
   const Op *outer = v->function;
   if (has_trait(region->owner, ISOLATED)) v->function = region->owner;
   if (!define(v, region->owner, region->args)) return false;
-  FOR_OPS(op, region)
+  FOR_OPS (op, region)
     if (!check_op(v, op)) return false;
-  FOR_OPS(op, region) hide(v, op->results);
+  FOR_OPS (op, region) hide(v, op->results);
   hide(v, region->args);
   v->function = outer;
   return true;

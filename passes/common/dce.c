@@ -54,15 +54,15 @@ static void mark_value(Marker *m, Value *value) {
   if (mark(m, value)) PUSH(m->ctx->arena, m->new_values, value);
 }
 
+static void mark_values(Marker *m, Values values, int count) {
+  for (int k = 0; k < count; k++) mark_value(m, values.items[k]);
+}
+
 static void mark_dim(Marker *m, const Dim *dim) {
-  if (!dim || dim_is_constant(dim) || !mark(m, dim)) return;
+  if (!mark(m, dim)) return;
   Values symbols = {0};
   dim_collect_symbols(dim, &symbols);
   FOR_EACH (symbol, symbols) mark_value(m, symbol);
-}
-
-static void mark_values(Marker *m, Values values, int count) {
-  for (int k = 0; k < count; k++) mark_value(m, values.items[k]);
 }
 
 static void mark_inputs(Marker *m, const Op *op, int dims, int operands) {
@@ -139,11 +139,9 @@ static void mark_needs_of_op(Marker *m, Op *op) {
 }
 
 static void mark_needs_of_value(Marker *m, Value *value) {
-  const Type *type = value->type;
-  for (int k = 0; k < type->shape.rank; k++) mark_dim(m, type->shape.at[k]);
-  for (int k = 0; k < type->strides.rank; k++) mark_dim(m, type->strides.at[k]);
-  mark_dim(m, value->lower);
-  mark_dim(m, value->upper);
+  Values symbols = {0};
+  collect_value_symbols(value, &symbols);
+  mark_values(m, symbols, symbols.count);
   const Ops *writes = map_get(&m->writes, value);
   if (writes)
     FOR_EACH (write, *writes) mark_op(m, write);

@@ -5,16 +5,17 @@
 #include "opt.h"
 
 void print_help(void) {
-  puts("usage: cairn-opt [FILE] [--PASS[=OPTION=N,...]]... [OPTIONS]\n\n"
-       "Reads textual IR or an ONNX model, from standard input if there is no FILE, runs passes on\n"
-       "it and prints it. The IR is verified at first and after each pass.\n\n"
-       "  -o FILE                     Writes there, and large constants to FILE.data\n"
-       "  -O0 ... -O3                 Runs the level's passes, and then any that are named\n"
-       "  --list-passes               Lists the passes and their options\n"
-       "  --print-pipeline            Prints the passes in place of running them\n"
-       "  --split-input-file          Takes the text between lines of // ----- one part at a time\n"
-       "  --verify-diagnostics        Compares errors with // expected-error {{text}} comments\n"
-       "  --help, --version");
+  puts(
+      "usage: cairn-opt [FILE] [--PASS[=OPTION=N,...]]... [OPTIONS]\n\n"
+      "Reads textual IR or an ONNX model, from standard input if there is no FILE, runs passes on\n"
+      "it and prints it. The IR is verified at first and after each pass.\n\n"
+      "  -o FILE                     Writes there, and large constants to FILE.data\n"
+      "  -O0 ... -O3                 Runs the level's passes, and then any that are named\n"
+      "  --list-passes               Lists the passes and their options\n"
+      "  --print-pipeline            Prints the passes in place of running them\n"
+      "  --split-input-file          Takes the text between lines of // ----- one part at a time\n"
+      "  --verify-diagnostics        Compares errors with // expected-error {{text}} comments\n"
+      "  --help, --version");
   const cairn_option_info *option;
   for (int k = 0; (option = cairn_option_at(k)); k++)
     printf("  --%s %-*s %s\n", option->name, 24 - (int)strlen(option->name),
@@ -65,11 +66,14 @@ static void add_passes(Command *command, const char *passes, bool is_flag) {
   if (end > command->pipeline && *passes) *end++ = ',';
   int name = (int)strcspn(passes, "={");
   size_t room = strlen(passes) + sizeof "}";
-  if (is_flag && passes[name] == '=') (void)snprintf(end, room, "%.*s{%s}", name, passes, passes + name + 1);
-  else (void)snprintf(end, room, "%s", passes);
+  if (is_flag && passes[name] == '=')
+    (void)snprintf(end, room, "%.*s{%s}", name, passes, passes + name + 1);
+  else
+    (void)snprintf(end, room, "%s", passes);
 }
 
-/// `--name`, `--name=value` or `--name value`, where the words end in NULL. Any other name is a pass.
+/// `--name`, `--name=value` or `--name value`, where the words end in NULL. Any other name is a
+/// pass.
 static bool parse_long_option(Command *command, char ***words) {
   const char *word = **words, *flag = word + 2, *equals = strchr(flag, '=');
   const cairn_option_info *option = find_option(flag);
@@ -79,8 +83,10 @@ static bool parse_long_option(Command *command, char ***words) {
   }
   const char *value = equals ? equals + 1 : option->value ? *++*words : NULL;
   if (option->value && !value) return refuse("a value must follow", word);
-  if (!strcmp(option->name, "pass-pipeline")) add_passes(command, value, false);
-  else command->settings[command->setting_count++] = (Setting){option->name, value};
+  if (!strcmp(option->name, "pass-pipeline"))
+    add_passes(command, value, false);
+  else
+    command->settings[command->setting_count++] = (Setting){option->name, value};
   command->has_level |= !strcmp(option->name, "opt-level");
   return true;
 }
@@ -109,13 +115,15 @@ static bool parse_word(Command *command, char ***words) {
 bool parse_command(int argc, char **argv, Command *command) {
   size_t room = 1;
   for (int k = 1; k < argc; k++) room += strlen(argv[k]) + sizeof ",}";
-  *command = (Command){.settings = calloc((size_t)argc, sizeof(Setting)), .pipeline = calloc(room, 1)};
+  *command =
+      (Command){.settings = calloc((size_t)argc, sizeof(Setting)), .pipeline = calloc(room, 1)};
   if (!command->settings || !command->pipeline) return refuse("there is no memory for", argv[0]);
   for (char **words = argv + 1; *words; words++)
     if (!parse_word(command, &words)) return false;
   if (command->input && !strcmp(command->input, "-")) command->input = NULL;
   if (command->output && !strcmp(command->output, "-")) command->output = NULL;
-  if (command->output && command->split_input) return refuse("-o cannot be combined with", "--split-input-file");
+  if (command->output && command->split_input)
+    return refuse("-o cannot be combined with", "--split-input-file");
   return true;
 }
 

@@ -32,7 +32,8 @@ static bool matches(Expectation expected, const cairn_diagnostic *error) {
          memmem(error->message, strlen(error->message), expected.text, (size_t)expected.length);
 }
 
-bool check_expected(const char *name, const char *text, size_t size, const cairn_diagnostic *error) {
+bool check_expected(const char *name, const char *text, size_t size,
+                    const cairn_diagnostic *error) {
   static const char marker[] = "// expected-error";
   bool all_came = true, was_expected = false;
   const char *end = text + size;
@@ -48,7 +49,8 @@ bool check_expected(const char *name, const char *text, size_t size, const cairn
     }
     all_came = false;
     (void)fprintf(stderr, "%s:%d: error: %s%.*s\n", name, expected.line,
-                  expected.text ? "this expected error did not come: " : "expected-error needs {{text}}",
+                  expected.text ? "this expected error did not come: "
+                                : "expected-error needs {{text}}",
                   expected.length, expected.text ? expected.text : "");
   }
   if (error && !was_expected) (void)fprintf(stderr, "%s\n", error->text);

@@ -23,7 +23,9 @@ static cairn_options *make_options(cairn_context *context, const Command *comman
 static int report(const cairn_diagnostic *error) {
   if (!error) return 0;
   (void)fprintf(stderr, "%s\n", error->text);
-  return error->fault == CAIRN_FAULT_INPUT ? EXIT_REFUSED : error->fault == CAIRN_FAULT_USAGE ? EXIT_USAGE : EXIT_BUG;
+  return error->fault == CAIRN_FAULT_INPUT   ? EXIT_REFUSED
+         : error->fault == CAIRN_FAULT_USAGE ? EXIT_USAGE
+                                             : EXIT_BUG;
 }
 
 /// Finds mistakes in the options before any input is waited for, and serves --print-pipeline.
@@ -47,12 +49,16 @@ static int process(const Command *command, const char *text, size_t size) {
                               : cairn_module_load_file(options, name);
   if (command->has_level) cairn_module_run_passes(module, NULL);
   if (*command->pipeline || !command->has_level) cairn_module_run_passes(module, command->pipeline);
-  if (command->output) cairn_module_print_file(module, command->output);
-  else cairn_module_print(module, write_stream, stdout);
+  if (command->output)
+    cairn_module_print_file(module, command->output);
+  else
+    cairn_module_print(module, write_stream, stdout);
 
   const cairn_diagnostic *error = cairn_context_error(context);
   bool compares = command->verify_diagnostics && !(error && error->fault == CAIRN_FAULT_BUG);
-  int status = !compares ? report(error) : check_expected(name, text, size, error) ? 0 : EXIT_REFUSED;
+  int status = !compares                                 ? report(error)
+               : check_expected(name, text, size, error) ? 0
+                                                         : EXIT_REFUSED;
   cairn_context_destroy(context);
   return status;
 }
@@ -99,19 +105,23 @@ static int process_input(const Command *command) {
   size_t size = 0;
   char *text = stream ? read_all(stream, &size) : NULL;
   if (!text)
-    (void)fprintf(stderr, "error: cannot read '%s': %s\n", command->input ? command->input : "<stdin>",
-                  strerror(errno));
+    (void)fprintf(stderr, "error: cannot read '%s': %s\n",
+                  command->input ? command->input : "<stdin>", strerror(errno));
   if (stream && command->input) (void)fclose(stream);
   if (!text) return EXIT_REFUSED;
-  int status = command->split_input ? process_parts(command, text, size) : process(command, text, size);
+  int status =
+      command->split_input ? process_parts(command, text, size) : process(command, text, size);
   free(text);
   return status;
 }
 
 static int run(const Command *command) {
-  if (command->help) print_help();
-  else if (command->version) printf("cairn-opt %s\n", cairn_compiler_version());
-  else if (command->list_passes) print_passes();
+  if (command->help)
+    print_help();
+  else if (command->version)
+    printf("cairn-opt %s\n", cairn_compiler_version());
+  else if (command->list_passes)
+    print_passes();
   else {
     int status = check_options(command);
     return status || command->print_pipeline ? status : process_input(command);

@@ -6,10 +6,10 @@
 typedef struct Bufferizer {
   Context *ctx;
   Op *module, *function;
-  bool shares;     // whether results may take their operands' memory
-  Map kernels;     // functions by their text
-  Map order;       // of each op that is still to be bufferized, counting from 1 in its region
-  Map homes;       // Home by Value, for the tensors whose memory is decided by their user
+  bool shares;       // whether results may take their operands' memory
+  Map kernels;       // functions by their text
+  Map order;         // of each op that is still to be bufferized, counting from 1 in its region
+  Map homes;         // Home by Value, for the tensors whose memory is decided by their user
   Map written_parts; // by buffer, the concatenating kernel that need not copy it
 } Bufferizer;
 

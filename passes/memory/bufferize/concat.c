@@ -22,7 +22,8 @@ Value *part_of(Builder *b, Value *whole, const Op *concat_op, int part) {
   const Dim *start = number(b, 0);
   for (int k = 0; k < part; k++) start = dim_add(start, size_of(operand(concat_op, k), axis));
   Shape strides = whole->type->strides;
-  const Type *type = strided_buffer_type(b->ctx, element_of(whole), shape_of(operand(concat_op, part)), strides);
+  const Type *type =
+      strided_buffer_type(b->ctx, element_of(whole), shape_of(operand(concat_op, part)), strides);
   return subview(b, whole, dim_mul(start, strides.at[axis]), type);
 }
 
@@ -106,7 +107,8 @@ static Op *begin_if_apart(Builder *b, Value *past, Value *present, int axis) {
     const Dim *from = past->type->strides.at[axis - 1], *to = present->type->strides.at[axis - 1];
     Value *fine = binary(b, OP_OR, apart, holds_equal(b, from, to));
     fine = binary(b, OP_OR, fine, holds_equal(b, size_of(past, axis), number(b, 0)));
-    require(b, fine, "an input and an output share their memory, but have the strides {} and {}", DIMS(from, to));
+    require(b, fine, "an input and an output share their memory, but have the strides {} and {}",
+            DIMS(from, to));
   }
   return begin_if(b, apart);
 }
@@ -125,7 +127,8 @@ void emit_copy(Bufferizer *z, Builder *b, Value *from, Value *to) {
   Builder inside = builder_at_end(body_of(kernel));
   Mapping mapping = {.ctx = z->ctx};
   if (is_tensor(from->type)) bring(&inside, parent_op(from->op), from, &mapping);
-  Value *copy = emit_value(&inside, OP_COPY, VALUES(mapped_value(&mapping, from)), NO_DIMS, tensor_in(to->type));
+  Value *copy = emit_value(&inside, OP_COPY, VALUES(mapped_value(&mapping, from)), NO_DIMS,
+                           tensor_in(to->type));
   set_flag(copy->op, "root");
   emit(&inside, OP_YIELD, VALUES(copy), NO_DIMS);
   add_result(kernel, copy->type);

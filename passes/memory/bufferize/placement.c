@@ -17,7 +17,8 @@ Value *output_buffer(Builder *b, int position, const Type *tensor, int pitch_axi
   set_int(op, "position", position);
   if (pitch_axis < 0) return add_result(op, buffer_for(tensor));
   set_int(op, "pitch_axis", pitch_axis);
-  return add_result(op, pitched_type(tensor, pitch_axis, add_symbol_result(op, number(b, 0), NULL)));
+  return add_result(op,
+                    pitched_type(tensor, pitch_axis, add_symbol_result(op, number(b, 0), NULL)));
 }
 
 static bool is_known_before(const Bufferizer *z, const Value *value, const Op *op) {
@@ -53,7 +54,8 @@ void find_homes(Bufferizer *z, Region *region) {
       Value *part = operand(op, k);
       const Home *home = map_get(&z->homes, result(kernel, 0));
       if (can_write_part(z, kernel, part) && !plain_concat(part->op) &&
-          is_known_before(z, result(kernel, 0), part->op) && (!home || home->type == result(kernel, 0)->type))
+          is_known_before(z, result(kernel, 0), part->op) &&
+          (!home || home->type == result(kernel, 0)->type))
         set_home(z, part, (Home){.concatenation = kernel, .position = k});
     }
   }
@@ -71,7 +73,8 @@ static Value *home_buffer(Bufferizer *z, Builder *b, Value *tensor) {
     map_put(z->ctx->arena, &z->written_parts, home->buffer, home->concatenation);
   } else {
     home->buffer = output_buffer(b, home->position, home->type, home->pitch_axis);
-    if (home->pitch_axis < 0) home->buffer = subview(b, home->buffer, number(b, 0), buffer_for(tensor->type));
+    if (home->pitch_axis < 0)
+      home->buffer = subview(b, home->buffer, number(b, 0), buffer_for(tensor->type));
   }
   return home->buffer;
 }
@@ -135,7 +138,8 @@ Values place_results(Bufferizer *z, Op *kernel) {
   Builder b = builder_before(kernel);
   Values places = {0}, tensors = values_from(kernel->results, count_symbols(kernel->results));
   FOR_EACH (tensor, tensors) {
-    Value *place = map_get(&z->homes, tensor) ? NULL : find_dying_operand(z, kernel, places.count, places);
+    Value *place =
+        map_get(&z->homes, tensor) ? NULL : find_dying_operand(z, kernel, places.count, places);
     if (!place) place = home_buffer(z, &b, tensor);
     if (!place->name) place->name = tensor->name;
     PUSH(z->ctx->arena, places, place);

@@ -1,0 +1,115 @@
+// A node's attributes, checked as an operator asks for them.
+#include <string.h>
+
+#include "frontends/onnx/importer.h"
+
+typedef enum Form { INTEGER, REAL, TEXT, INTEGERS, REALS, TEXTS, TENSOR, OTHER, EMPTY } Form;
+
+/// Goes by the field that is set, since old files do not state a type. A zero or an empty list may
+/// leave every field unset.
+static Form form_of(const AttributeProto *a) {
+  if (a->n_ints) return INTEGERS;
+  if (a->n_floats) return REALS;
+  if (a->n_strings) return TEXTS;
+  if (a->t || a->sparse_tensor) return TENSOR;
+  if (a->g || a->tp) return OTHER;
+  if (a->s.len) return TEXT;
+  if (a->f != 0) return REAL;
+  return a->i ? INTEGER : EMPTY;
+}
+
+const AttributeProto *find_attribute(const Node *node, const char *name) {
+  FOR_EACH (attribute, node->attributes)
+    if (!strcmp(attribute.name, name)) return attribute.proto;
+  return NULL;
+}
+
+static const AttributeProto *attribute_of_form(Node *node, const char *name, Form form) {
+  static const char *const names[] = {"an integer",       "a float",          "a string",
+                                      "a list of integers", "a list of floats", "a list of strings",
+                                      "a tensor"};
+  const AttributeProto *a = find_attribute(node, name);
+  if (!a || form_of(a) == form || form_of(a) == EMPTY) return a;
+  reject(node, "attribute '%s' must be %s", name, names[form]);
+  return NULL;
+}
+
+bool has_attribute(const Node *node, const char *name) { return find_attribute(node, name); }
+
+const AttributeProto *required_attribute(Node *node, const char *name) {
+  static const AttributeProto empty = ONNX__ATTRIBUTE_PROTO__INIT;
+  if (has_attribute(node, name)) return find_attribute(node, name);
+  reject(node, "attribute '%s' is missing", name);
+  return &empty;
+}
+
+int64_t int_attribute(Node *node, const char *name, int64_t fallback) {
+  const AttributeProto *a = attribute_of_form(node, name, INTEGER);
+  return a ? a->i : fallback;
+}
+
+int64_t required_int_attribute(Node *node, const char *name) {
+  required_attribute(node, name);
+  return int_attribute(node, name, 1);
+}
+
+double real_attribute(Node *node, const char *name, double fallback) {
+  const AttributeProto *a = attribute_of_form(node, name, REAL);
+  return a ? a->f : fallback;
+}
+
+static const char *text_of(Node *node, ProtobufCBinaryData bytes) {
+  return bytes.len ? arena_copy_text(node->b->ctx->arena, (char *)bytes.data, bytes.len) : "";
+}
+
+const char *text_attribute(Node *node, const char *name, const char *fallback) {
+  const AttributeProto *a = attribute_of_form(node, name, TEXT);
+  return a ? text_of(node, a->s) : fallback;
+}
+
+Ints ints_attribute(Node *node, const char *name) {
+  const AttributeProto *a = attribute_of_form(node, name, INTEGERS);
+  Ints list = {0};
+  for (size_t k = 0; a && k < a->n_ints; k++) PUSH(node->b->ctx->arena, list, a->ints[k]);
+  return list;
+}
+
+Reals reals_attribute(Node *node, const char *name) {
+  const AttributeProto *a = attribute_of_form(node, name, REALS);
+  Reals list = {0};
+  for (size_t k = 0; a && k < a->n_floats; k++) PUSH(node->b->ctx->arena, list, a->floats[k]);
+  return list;
+}
+
+Texts texts_attribute(Node *node, const char *name) {
+  const AttributeProto *a = attribute_of_form(node, name, TEXTS);
+  Texts list = {0};
+  for (size_t k = 0; a && k < a->n_strings; k++)
+    PUSH(node->b->ctx->arena, list, text_of(node, a->strings[k]));
+  return list;
+}
+
+Value *tensor_attribute(Node *node, const char *name) {
+  Storage *storage = &node->scope->importer->storage;
+  const AttributeProto *a = required_attribute(node, name);
+  if (a->t) return read_tensor(node->b, storage, a->t);
+  if (a->sparse_tensor) return read_sparse_tensor(node->b, storage, a->sparse_tensor);
+  return reject(node, "attribute '%s' must be a tensor", name);
+}
+
+Element element_attribute(Node *node, const char *name, Element fallback) {
+  if (!has_attribute(node, name)) return fallback;
+  const char *what = arena_printf(node->b->ctx->arena, "the type in attribute '%s'", name);
+  return read_element(node->b, int_attribute(node, name, fallback), what);
+}
+
+int choice_attribute(Node *node, const char *name, const char *const *choices) {
+  const char *text = text_attribute(node, name, choices[0]);
+  Text known = {.arena = node->b->ctx->arena};
+  for (int k = 0; choices[k]; k++) {
+    if (!*text || !strcmp(text, choices[k])) return k;
+    text_printf(&known, "%s%s", k ? ", " : "", choices[k]);
+  }
+  unsupported(node, "attribute '%s' is '%s', which is none of %s", name, text, text_string(&known));
+  return 0;
+}

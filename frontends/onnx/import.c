@@ -1,0 +1,121 @@
+// From a file to a module: read the messages, survey the model, then build its entry function.
+#include <string.h>
+
+#include "frontends/onnx/importer.h"
+
+/// How often an import that fails is tried again with another branch of an If.
+enum { MAX_RETRIES = 32, MAX_SUGGESTIONS = 8 };
+
+static size_t common_length(const char *a, const char *b) {
+  size_t length = 0;
+  while (a[length] && a[length] == b[length]) length++;
+  return length;
+}
+
+/// The first few values whose names start most like `wanted`.
+static const char *similar_names(Importer *importer, const char *wanted) {
+  const GraphProto *graph = importer->model->graph;
+  Text list = {.arena = importer->ctx->arena};
+  size_t best = 0;
+  int count = 0;
+  for (size_t k = 0; k < graph->n_node; k++) {
+    for (size_t j = 0; j < graph->node[k]->n_output; j++) {
+      const char *name = graph->node[k]->output[j];
+      size_t length = common_length(name, wanted);
+      if (length > best) {
+        list = (Text){.arena = list.arena};
+        best = length;
+        count = 0;
+      }
+      if (*name && length == best && count < MAX_SUGGESTIONS)
+        text_printf(&list, "%s%s", count++ ? ", " : "", name);
+    }
+  }
+  return text_string(&list);
+}
+
+static bool is_listed(Texts names, const char *wanted) {
+  FOR_EACH (name, names)
+    if (!strcmp(name, wanted)) return true;
+  return false;
+}
+
+static void return_outputs(Scope *scope, Op *entry, Texts extra) {
+  Importer *importer = scope->importer;
+  Context *ctx = importer->ctx;
+  const GraphProto *graph = importer->model->graph;
+  Texts names = {0};
+  for (size_t k = 0; k < graph->n_output; k++) PUSH(ctx->arena, names, graph->output[k]->name);
+  FOR_EACH (name, extra) {
+    if (!is_defined(scope, name))
+      fail_as(ctx, FAULT_USAGE, NULL,
+              "--output names '%s', which is no value in the model's graph\n  some that are: %s",
+              name, similar_names(importer, name));
+    if (!is_listed(names, name)) PUSH(ctx->arena, names, name);
+  }
+  if (!names.count) fail(ctx, NULL, "the model has no outputs\n  name a value with --output");
+
+  Values results = {0};
+  FOR_EACH (name, names) PUSH(ctx->arena, results, datum_named(scope, name).tensor);
+  if (ctx->failed) return;
+  emit(&importer->builder, OP_RETURN, results, NO_DIMS);
+  set_texts(entry, "outputs", names);
+}
+
+static Op *build_module(Importer *importer, const ImportOptions *options) {
+  Context *ctx = importer->ctx;
+  const GraphProto *graph = importer->model->graph;
+  Op *module = module_create(ctx), *entry = add_function(module, "main", NULL);
+  set_flag(entry, "entry");
+  importer->builder = builder_at_end(body_of(entry));
+  importer->nodes_imported = 0;
+  importer->dilemmas_met.count = 0;
+
+  Scope scope = {.importer = importer, .opsets = model_opsets(importer->model)};
+  define_initializers(&scope, graph);
+  declare_inputs(&scope, entry, options);
+  import_nodes(&scope, schedule_graph(ctx, &importer->schedules, graph));
+  if (!ctx->failed) return_outputs(&scope, entry, options->outputs);
+  return ctx->failed ? NULL : module;
+}
+
+static Dilemma *latest_open_dilemma(Importer *importer) {
+  for (int k = importer->dilemmas_met.count - 1; k >= 0; k--)
+    if (!importer->dilemmas_met.items[k]->is_settled) return importer->dilemmas_met.items[k];
+  return NULL;
+}
+
+/// Where the branches of an If differ in rank, only the nodes after it can tell which one is meant.
+/// So after a failure, try the other branch of each such If, and keep it if the import gets further.
+static Op *build_with_other_branches(Importer *importer, const ImportOptions *options) {
+  Context *ctx = importer->ctx;
+  Diagnostic error = ctx->error;
+  int furthest = importer->nodes_imported;
+  for (int k = 0; k < MAX_RETRIES && !importer->failure_is_final && error.fault == FAULT_INPUT;
+       k++) {
+    Dilemma *dilemma = latest_open_dilemma(importer);
+    if (!dilemma) break;
+    *dilemma = (Dilemma){.keeps_else = true, .is_settled = true};
+    ctx->failed = false;
+    Op *module = build_module(importer, options);
+    if (module) return module;
+    dilemma->keeps_else = importer->nodes_imported > furthest;
+    if (dilemma->keeps_else) {
+      furthest = importer->nodes_imported;
+      error = ctx->error;
+    }
+  }
+  ctx->error = error;
+  return NULL;
+}
+
+Op *import_onnx(Context *ctx, const Blob *model, const char *path, const ImportOptions *options) {
+  Importer importer = {.ctx = ctx, .storage = {.file = model, .path = path}};
+  const char *title = path ? arena_printf(ctx->arena, "'%s'", path) : "the model";
+  importer.model = read_model(ctx, model, title);
+  if (!importer.model) return NULL;
+  index_operators(&importer);
+  if (!survey_model(&importer)) return NULL;
+  Op *module = build_module(&importer, options);
+  return module ? module : build_with_other_branches(&importer, options);
+}

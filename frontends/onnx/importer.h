@@ -1,0 +1,83 @@
+// What the parts of the importer share. Operators see node.h instead.
+#pragma once
+
+#include "frontends/onnx/import.h"
+#include "frontends/onnx/node.h"
+#include "frontends/onnx/schedule.h"
+#include "frontends/onnx/tensor.h"
+
+/// How deep subgraphs and calls of functions may nest, and how many nodes they may expand to.
+enum { MAX_NESTING = 100, MAX_NODES = 1000000 };
+
+/// An If whose branches give different ranks, so that only one of them can be kept.
+typedef struct Dilemma {
+  bool keeps_else, is_settled;
+} Dilemma;
+
+typedef struct Importer {
+  Context *ctx;
+  const ModelProto *model;
+  Storage storage;
+  Map operators, functions; // by domain and name
+  Map schedules;
+
+  Builder builder;
+  int nesting, nodes_imported;
+  bool failure_is_final; // no other reading of the model would avoid it
+  Map dilemmas;          // by NodeProto
+  VEC(Dilemma *) dilemmas_met;
+} Importer;
+
+/// The versions of the domains that a model or a function uses.
+typedef struct Opsets {
+  Onnx__OperatorSetIdProto *const *items;
+  size_t count;
+} Opsets;
+
+/// The names in one graph, or in one call of a function.
+typedef struct Scope {
+  Importer *importer;
+  struct Scope *outer; // NULL where no other names can be seen
+  Map names;
+  Opsets opsets;
+  const Node *call; // inside a function, the node that called it
+} Scope;
+
+// operators.c
+
+void index_operators(Importer *importer);
+/// Each is NULL if the node is not of its kind.
+const Operator *operator_of(Importer *importer, const NodeProto *node);
+const FunctionProto *function_of(Importer *importer, const NodeProto *node);
+Opsets model_opsets(const ModelProto *model);
+Opsets function_opsets(const ModelProto *model, const FunctionProto *function);
+/// 0 for a domain that is not imported.
+int64_t opset_version(Opsets opsets, const char *domain);
+
+// survey.c
+
+/// Checks all that needs no types: versions, operators, their inputs' counts, names and cycles.
+bool survey_model(Importer *importer);
+
+// signature.c
+
+/// Gives the entry function its symbols and inputs, and defines the inputs in the scope.
+void declare_inputs(Scope *scope, Op *entry, const ImportOptions *options);
+
+// graph.c
+
+void define_name(Scope *scope, const char *name, Datum datum);
+bool is_defined(const Scope *scope, const char *name);
+Datum datum_named(Scope *scope, const char *name);
+void define_initializers(Scope *scope, const GraphProto *graph);
+void import_nodes(Scope *scope, const Schedule *schedule);
+
+// attribute.c
+
+const AttributeProto *find_attribute(const Node *node, const char *name);
+
+// tidy.c
+
+/// Puts the ops after `mark` (NULL for all) in an order that does not depend on the order in which
+/// C evaluated arguments, and erases those that neither have effects nor lead to `kept`.
+void tidy_ops(Region *region, Op *mark, Values kept);

@@ -1,0 +1,148 @@
+// What the author of an ONNX operator works with; see docs/adding-an-operator.md.
+//
+// An operator is a row in its family's table, and a function that builds primitives:
+//
+//   /// Softsign(x) = x / (1 + |x|)
+//   static Value *import_softsign(Node *node) {
+//     Builder *b = node->b;
+//     Value *x = input(node, 0);
+//     return divide(b, x, add(b, like(b, x, 1), unary(b, OP_ABS, x)));
+//   }
+//
+// Everything here checks what the model says. After a failure it returns something harmless, so
+// an operator reads straight through, and stops early only where it would index out of bounds.
+//
+// Calls may nest freely, because the importer puts a node's ops in order afterwards. The exceptions
+// are those that bind, require or store: give each its own statement.
+#pragma once
+
+#include "frontends/onnx/compose.h"
+#include "frontends/onnx/wire.h"
+
+/// What a name in the model stands for. A zeroed one is an input or output that is left out.
+typedef struct Datum {
+  Value *tensor;
+} Datum;
+typedef VEC(Datum) Data;
+
+typedef struct Attribute {
+  const char *name;
+  const AttributeProto *proto; // a function's caller may have given it under another name
+} Attribute;
+
+typedef struct Node {
+  Builder *b;
+  const char *kind; // such as "Conv"
+  int opset;        // the version of its domain
+  int variant;      // from its row
+  Data inputs, outputs;
+
+  // The importer's own.
+  const NodeProto *proto;
+  struct Scope *scope;
+  VEC(Attribute) attributes;
+  Element narrow; // what `widens` rounds results to, or NO_ELEMENT
+} Node;
+
+// --- The table
+
+#define MICROSOFT "com.microsoft"
+
+typedef struct Operator {
+  const char *name;
+  int least_inputs, most_inputs; // the first `least_inputs` are present; the most may be ANY
+  /// Returns the first output, or NULL if it has set that itself.
+  Value *(*import)(Node *node);
+  const char *domain; // NULL for ONNX's own
+  /// For operators that compute. Inputs of a storage type, such as f16, arrive in its wide type,
+  /// and outputs of the first input's wide type are rounded back.
+  bool widens;
+  int variant; // for a function that serves several rows
+} Operator;
+
+/// OPERATOR("Add", 2, 2, import_binary, .widens = true, .variant = OP_ADD)
+#define OPERATOR(title, least, most, ...)                                                          \
+  {.name = (title), .least_inputs = (least), .most_inputs = (most), .import = __VA_ARGS__}
+
+// Each family's table ends with {0}.
+#define FAMILY(name) extern const Operator name##_operators[];
+#include "frontends/onnx/ops/families.def"
+#undef FAMILY
+
+// --- Failing. Both return poison. For sizes, which may be symbolic, use `require`.
+
+/// The model is wrong. In a branch that may never run, this becomes an error at run time.
+Value *reject(Node *node, const char *pattern, ...) PRINTF_LIKE(2, 3);
+/// The model may be right, but Cairn cannot compile it.
+Value *unsupported(Node *node, const char *pattern, ...) PRINTF_LIKE(2, 3);
+
+static inline bool has_failed(const Node *node) { return node->b->ctx->failed; }
+
+// --- Inputs and outputs
+
+bool has_input(const Node *node, int k);
+Value *input(Node *node, int k);
+/// NULL if it is left out.
+Value *optional_input(Node *node, int k);
+/// Has this rank, even after a failure.
+Value *input_of_rank(Node *node, int k, int rank);
+Value *input_of_rank_at_least(Node *node, int k, int rank);
+/// The inputs from the k-th on.
+Values inputs_from(Node *node, int k);
+/// A tensor of integers.
+Value *index_input(Node *node, int k);
+/// The element of a tensor that has just one, as a scalar; see `scalar_of`.
+Value *scalar_input(Node *node, int k);
+/// The same for an integer, as an expression.
+const Dim *dim_input(Node *node, int k);
+
+/// A list of integers, such as a shape, known now or only at run time. It is the k-th input or, as
+/// in older opsets, the attribute of this name. It is empty if there is neither.
+Dims list_argument(Node *node, int k, const char *name);
+bool has_argument(const Node *node, int k, const char *name);
+/// The same, for a list that must be there and have at most MAX_RANK entries.
+Shape shape_argument(Node *node, int k, const char *name);
+
+bool wants_output(const Node *node, int k);
+/// Ignores an output that the node does not have.
+void set_output(Node *node, int k, Value *value);
+/// Without the rounding of `widens`.
+void set_exact_output(Node *node, int k, Value *value);
+
+// --- Attributes. A list that is absent is empty.
+
+typedef VEC(double) Reals;
+
+bool has_attribute(const Node *node, const char *name);
+/// Fails if it is absent. Use it for the kinds that have no function below.
+const AttributeProto *required_attribute(Node *node, const char *name);
+int64_t int_attribute(Node *node, const char *name, int64_t fallback);
+int64_t required_int_attribute(Node *node, const char *name);
+double real_attribute(Node *node, const char *name, double fallback);
+const char *text_attribute(Node *node, const char *name, const char *fallback);
+Ints ints_attribute(Node *node, const char *name);
+Reals reals_attribute(Node *node, const char *name);
+Texts texts_attribute(Node *node, const char *name);
+Value *tensor_attribute(Node *node, const char *name);
+Element element_attribute(Node *node, const char *name, Element fallback);
+/// The position of its text in a list that ends with NULL, and whose first entry is the default.
+int choice_attribute(Node *node, const char *name, const char *const *choices);
+#define CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+// --- Axes
+
+/// The axis in [0, rank), where the model's may count from the end.
+int checked_axis(Node *node, int64_t axis, int rank);
+int axis_attribute(Node *node, int64_t fallback, int rank);
+
+/// For axes that may be known only at run time. Requires them to be in range and distinct, and
+/// gives each of `rank` axes a flag: 1 if it is listed, else 0.
+Shape axis_flags(Node *node, Dims axes, int rank);
+/// For each axis, the entry of `values` that is listed for it, or else its fallback. The axes have
+/// passed `axis_flags`.
+Shape spread_over_axes(Node *node, Dims axes, Dims values, Shape fallbacks);
+
+// --- Subgraphs
+
+/// Imports the graph in this attribute at the builder's position, and returns its outputs.
+Data import_subgraph(Node *node, const char *attribute, Data arguments);

@@ -1,0 +1,126 @@
+// ONNX asks for nodes in topological order, but tools that edit models do not always keep it. This
+// is a depth-first sort, with a stack of its own because a chain of nodes can be very long.
+#include "frontends/onnx/schedule.h"
+
+typedef enum Progress { WAITING, STARTED, PLACED } Progress;
+
+/// What defines a name: a node, or the body itself, as an input or an initializer.
+typedef struct Definer {
+  Step step;
+  Progress progress;
+  int reads_followed;
+} Definer;
+
+typedef struct Sorter {
+  Context *ctx;
+  Map *known;
+  Schedule *schedule;
+  Map definers; // by name
+  Definer given;
+} Sorter;
+
+Location *locate_node(Context *ctx, const NodeProto *node) {
+  if (!node) return NULL;
+  Location *at = NEW(ctx->arena, Location);
+  at->node = node->name;
+  at->node_kind = node->op_type;
+  for (size_t k = 0; k < node->n_output && !*at->node; k++) at->node = node->output[k];
+  return at;
+}
+
+static Sorter begin_sort(Context *ctx, Map *known, const void *body) {
+  Sorter sorter = {ctx, known, NEW(ctx->arena, Schedule), {0}, {.progress = PLACED}};
+  map_put(ctx->arena, known, body, sorter.schedule);
+  return sorter;
+}
+
+static void define(Sorter *s, const char *name, Definer *definer) {
+  if (!*name) return;
+  if (map_get_text(&s->definers, name))
+    fail(s->ctx, locate_node(s->ctx, definer->step.node), "the value '%s' is defined twice", name);
+  map_put_text(s->ctx->arena, &s->definers, name, definer);
+}
+
+/// NULL for a name from outside, which is noted as free.
+static Definer *resolve(Sorter *s, Read read) {
+  Definer *definer = map_get_text(&s->definers, read.name);
+  if (!definer) {
+    PUSH(s->ctx->arena, s->schedule->free, read);
+    define(s, read.name, &s->given);
+  }
+  return definer;
+}
+
+static Reads reads_of(Sorter *s, const NodeProto *node) {
+  Reads reads = {0};
+  for (size_t k = 0; k < node->n_input; k++)
+    if (*node->input[k]) PUSH(s->ctx->arena, reads, (Read){node->input[k], node});
+  for (size_t k = 0; k < node->n_attribute; k++) {
+    if (!node->attribute[k]->g) continue;
+    const Schedule *inner = schedule_graph(s->ctx, s->known, node->attribute[k]->g);
+    FOR_EACH (read, inner->free) PUSH(s->ctx->arena, reads, read);
+  }
+  return reads;
+}
+
+static void sort_nodes(Sorter *s, NodeProto *const *nodes, size_t count) {
+  Arena *arena = s->ctx->arena;
+  Definer *definers = NEW_ARRAY(arena, Definer, count);
+  for (size_t k = 0; k < count; k++) {
+    definers[k].step = (Step){nodes[k], reads_of(s, nodes[k])};
+    for (size_t j = 0; j < nodes[k]->n_output; j++) define(s, nodes[k]->output[j], &definers[k]);
+  }
+  VEC(Definer *) stack = {0};
+  for (size_t k = 0; k < count; k++) {
+    if (definers[k].progress == WAITING) PUSH(arena, stack, &definers[k]);
+    while (stack.count) {
+      Definer *top = stack.items[stack.count - 1];
+      top->progress = STARTED;
+      if (top->reads_followed == top->step.reads.count) {
+        top->progress = PLACED;
+        PUSH(arena, s->schedule->steps, top->step);
+        stack.count--;
+        continue;
+      }
+      Read read = top->step.reads.items[top->reads_followed++];
+      Definer *needed = resolve(s, read);
+      if (needed && needed->progress == WAITING) PUSH(arena, stack, needed);
+      if (needed && needed->progress == STARTED)
+        fail(s->ctx, locate_node(s->ctx, top->step.node),
+             "the graph has a cycle: this node needs '%s', which depends on it", read.name);
+    }
+  }
+}
+
+const Schedule *schedule_graph(Context *ctx, Map *known, const GraphProto *graph) {
+  if (map_get(known, graph)) return map_get(known, graph);
+  Sorter s = begin_sort(ctx, known, graph);
+  for (size_t k = 0; k < graph->n_input; k++) define(&s, graph->input[k]->name, &s.given);
+  // An initializer may be listed as an input too.
+  for (size_t k = 0; k < graph->n_initializer; k++)
+    map_put_text(ctx->arena, &s.definers, graph->initializer[k]->name, &s.given);
+  for (size_t k = 0; k < graph->n_sparse_initializer; k++) {
+    const TensorProto *values = graph->sparse_initializer[k]->values;
+    if (values) map_put_text(ctx->arena, &s.definers, values->name, &s.given);
+  }
+  sort_nodes(&s, graph->node, graph->n_node);
+  for (size_t k = 0; k < graph->n_output; k++) resolve(&s, (Read){graph->output[k]->name, NULL});
+  return s.schedule;
+}
+
+const Schedule *schedule_function(Context *ctx, Map *known, const FunctionProto *function) {
+  if (map_get(known, function)) return map_get(known, function);
+  Sorter s = begin_sort(ctx, known, function);
+  for (size_t k = 0; k < function->n_input; k++) define(&s, function->input[k], &s.given);
+  sort_nodes(&s, function->node, function->n_node);
+  for (size_t k = 0; k < function->n_output; k++) resolve(&s, (Read){function->output[k], NULL});
+  return s.schedule;
+}
+
+bool check_closed(Context *ctx, const Schedule *schedule) {
+  if (!schedule->free.count) return !ctx->failed;
+  Read read = schedule->free.items[0];
+  return fail(ctx, locate_node(ctx, read.reader),
+              "the %s '%s' is not defined: no input, initializer or node gives it",
+              read.reader ? "value" : "output", read.name);
+}

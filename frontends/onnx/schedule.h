@@ -1,0 +1,31 @@
+// Puts the nodes of a graph or a function in an order in which they can be imported.
+#pragma once
+
+#include "frontends/onnx/wire.h"
+
+/// A name, and the node that reads it: NULL if a graph returns it.
+typedef struct Read {
+  const char *name;
+  const NodeProto *reader;
+} Read;
+typedef VEC(Read) Reads;
+
+typedef struct Step {
+  const NodeProto *node;
+  Reads reads; // its inputs, and what its subgraphs take from outside themselves
+} Step;
+
+typedef struct Schedule {
+  VEC(Step) steps; // in the file's order, as far as that works
+  Reads free;      // what is read but not defined here
+} Schedule;
+
+/// These fail on a cycle and on a name that is defined twice. `known` remembers their results.
+const Schedule *schedule_graph(Context *ctx, Map *known, const GraphProto *graph);
+const Schedule *schedule_function(Context *ctx, Map *known, const FunctionProto *function);
+
+/// Fails if something is free, as nothing may be in a model's own graph or in a function.
+bool check_closed(Context *ctx, const Schedule *schedule);
+
+/// NULL for no node.
+Location *locate_node(Context *ctx, const NodeProto *node);

@@ -1,0 +1,186 @@
+// The entry function's arguments: the model's inputs, with the shapes that the model declares and
+// the options change. Only inputs are believed. The shapes of other values are worked out.
+#include <inttypes.h>
+#include <string.h>
+
+#include "frontends/onnx/importer.h"
+
+typedef VEC(SizeOption) Sizes;
+
+typedef struct Input {
+  const char *name;
+  Element element;
+  bool has_shape;
+  Sizes sizes;
+} Input;
+
+/// A dimension that has a name.
+typedef struct Named {
+  DimOption bounds;
+  const Dim *dim; // once an input uses it
+} Named;
+
+typedef struct Signature {
+  Context *ctx;
+  VEC(Input) inputs;
+  Map named;
+  Texts names; // the keys of `named`
+} Signature;
+
+static Named *named(Signature *s, const char *name) {
+  Named *entry = map_get_text(&s->named, name);
+  if (entry) return entry;
+  entry = NEW(s->ctx->arena, Named);
+  entry->bounds = (DimOption){name, 0, UNBOUNDED_ABOVE};
+  map_put_text(s->ctx->arena, &s->named, name, entry);
+  PUSH(s->ctx->arena, s->names, name);
+  return entry;
+}
+
+static const char *joined(Context *ctx, Texts names) {
+  Text text = {.arena = ctx->arena};
+  FOR_EACH (name, names) text_printf(&text, "%s%s", name_at ? ", " : "", name);
+  return names.count ? text_string(&text) : "none";
+}
+
+static const char *sizes_text(Context *ctx, Sizes sizes) {
+  Texts texts = {0};
+  FOR_EACH (size, sizes) {
+    const char *digits = size.size < 0 ? "?" : arena_printf(ctx->arena, "%" PRId64, size.size);
+    PUSH(ctx->arena, texts, size.name ? size.name : digits);
+  }
+  return arena_printf(ctx->arena, "[%s]", sizes.count ? joined(ctx, texts) : "");
+}
+
+// --- What the model declares
+
+/// Exporters write these where they know nothing, so two of them need not be equal.
+static bool is_placeholder(const char *name) {
+  return !*name || !strcmp(name, "?") || !strcmp(name, "None") || !strcmp(name, "-1");
+}
+
+static Input declared_input(Signature *s, Builder *b, const ValueInfoProto *info) {
+  Input in = {.name = info->name, .element = F32};
+  const char *title = arena_printf(s->ctx->arena, "input '%s'", info->name);
+  const Onnx__TypeProto__Tensor *type = info->type ? info->type->tensor_type : NULL;
+  if (!type) {
+    refuse(b, "%s is not a tensor, which is the only kind of input that is supported", title);
+    return in;
+  }
+  in.element = read_element(b, type->elem_type, title);
+  in.has_shape = type->shape;
+  for (size_t k = 0; type->shape && k < type->shape->n_dim; k++) {
+    const Onnx__TensorShapeProto__Dimension *dim = type->shape->dim[k];
+    SizeOption size = {.size = ANY_SIZE};
+    if (dim->has_dim_value && dim->dim_value >= 0) size.size = dim->dim_value;
+    else if (!is_placeholder(dim->dim_param)) size.name = named(s, dim->dim_param)->bounds.name;
+    PUSH(s->ctx->arena, in.sizes, size);
+  }
+  return in;
+}
+
+// --- What the options change
+
+static Input *input_for(Signature *s, const char *name) {
+  Texts names = {0};
+  FOR_EACH (in, s->inputs) {
+    if (name ? !strcmp(in.name, name) : s->inputs.count == 1) return &s->inputs.items[in_at];
+    PUSH(s->ctx->arena, names, in.name);
+  }
+  const char *problem = name ? arena_printf(s->ctx->arena, "names '%s', which is no input", name)
+                             : "must say which input it is for";
+  fail_as(s->ctx, FAULT_USAGE, NULL, "--shape %s\n  the model's inputs are: %s", problem,
+          joined(s->ctx, names));
+  return NULL;
+}
+
+static void apply_shape(Signature *s, ShapeOption option) {
+  Input *in = input_for(s, option.input);
+  if (!in) return;
+  Sizes sizes = {0};
+  FOR_EACH (size, option.sizes) PUSH(s->ctx->arena, sizes, size);
+  if (in->has_shape && in->sizes.count != sizes.count)
+    fail_as(s->ctx, FAULT_USAGE, NULL,
+            "input '%s' has %d dimensions, but --shape gives it %d: %s\n"
+            "  the model declares it as %s%s",
+            in->name, in->sizes.count, sizes.count, sizes_text(s->ctx, sizes),
+            element_name(in->element), sizes_text(s->ctx, in->sizes));
+  FOR_EACH (size, sizes) {
+    const char *declared = size_at < in->sizes.count ? in->sizes.items[size_at].name : NULL;
+    if (size.name) named(s, size.name);
+    else if (size.size == ANY_SIZE) sizes.items[size_at].name = declared;
+    // The inputs that share the name share the size.
+    else if (declared) named(s, declared)->bounds = (DimOption){declared, size.size, size.size};
+  }
+  in->sizes = sizes;
+  in->has_shape = true;
+}
+
+static void name_unnamed_axes(Signature *s, Input *in) {
+  FOR_EACH (size, in->sizes) {
+    if (size.name || size.size != ANY_SIZE) continue;
+    const char *name = arena_printf(s->ctx->arena, "%s_%d", in->name, size_at);
+    while (map_get_text(&s->named, name)) name = arena_printf(s->ctx->arena, "%s_", name);
+    in->sizes.items[size_at].name = named(s, name)->bounds.name;
+  }
+}
+
+static void apply_dim(Signature *s, DimOption option) {
+  if (!map_get_text(&s->named, option.name))
+    fail_as(s->ctx, FAULT_USAGE, NULL,
+            "--dim names '%s', which is no dimension of an input\n"
+            "  the model's symbolic dimensions are: %s",
+            option.name, joined(s->ctx, s->names));
+  else if (option.low < 0 || option.low > option.high)
+    fail_as(s->ctx, FAULT_USAGE, NULL, "--dim leaves '%s' no size: %" PRId64 "..%" PRId64,
+            option.name, option.low, option.high);
+  else named(s, option.name)->bounds = option;
+}
+
+// --- The arguments
+
+static const Dim *dim_of_size(Signature *s, Region *body, SizeOption size) {
+  if (!size.name) return dim_constant(s->ctx, size.size);
+  Named *entry = named(s, size.name);
+  DimOption bounds = entry->bounds;
+  const Dim *low = dim_constant(s->ctx, bounds.low);
+  if (bounds.low == bounds.high) return low;
+  const Dim *high = bounds.high == UNBOUNDED_ABOVE ? NULL : dim_constant(s->ctx, bounds.high);
+  if (!entry->dim) entry->dim = add_symbol_arg(body, size.name, low, high);
+  return entry->dim;
+}
+
+static const Type *input_type(Signature *s, Region *body, Input in) {
+  if (!in.has_shape)
+    fail(s->ctx, NULL,
+         "the model does not say how many dimensions input '%s' has\n"
+         "  give its shape, with ? for any size, as in: --shape '%s=?x3x224x224'",
+         in.name, in.name);
+  if (in.sizes.count > MAX_RANK)
+    fail(s->ctx, NULL, "input '%s' has %d dimensions; the limit is %d", in.name, in.sizes.count,
+         MAX_RANK);
+  Shape shape = NO_SHAPE;
+  FOR_EACH (size, in.sizes) shape_push(&shape, dim_of_size(s, body, size));
+  return tensor_type(s->ctx, in.element, shape);
+}
+
+void declare_inputs(Scope *scope, Op *entry, const ImportOptions *options) {
+  Importer *importer = scope->importer;
+  const GraphProto *graph = importer->model->graph;
+  Signature s = {.ctx = importer->ctx};
+  for (size_t k = 0; k < graph->n_input; k++)
+    if (!is_defined(scope, graph->input[k]->name))
+      PUSH(s.ctx->arena, s.inputs, declared_input(&s, &importer->builder, graph->input[k]));
+
+  FOR_EACH (option, options->shapes) apply_shape(&s, option);
+  for (int k = 0; k < s.inputs.count; k++) name_unnamed_axes(&s, &s.inputs.items[k]);
+  FOR_EACH (option, options->dims) apply_dim(&s, option);
+
+  // All the symbols come before the first tensor.
+  Types types = {0};
+  FOR_EACH (in, s.inputs) PUSH(s.ctx->arena, types, input_type(&s, body_of(entry), in));
+  FOR_EACH (in, s.inputs) {
+    Value *argument = add_arg(body_of(entry), types.items[in_at]);
+    define_name(scope, in.name, (Datum){.tensor = argument});
+  }
+}

@@ -1,0 +1,14 @@
+set(CAIRN_PYTHON python3 CACHE STRING "A Python that has the packages of test/requirements.txt")
+
+# `cairn-lit PATH...` runs the lit tests under those paths against this build.
+cmake_path(GET llvm_programs PARENT_PATH llvm_prefix)
+file(CONFIGURE OUTPUT ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cairn-lit CONTENT [[
+#!/bin/sh
+exec "@CAIRN_PYTHON@" "@llvm_prefix@/build/utils/lit/lit.py" --succinct --verbose \
+  -Dbuild="@PROJECT_BINARY_DIR@" -Dpython="@CAIRN_PYTHON@" -Dllvm="@llvm_programs@" "$@"
+]] @ONLY)
+file(CHMOD ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cairn-lit PERMISSIONS OWNER_READ OWNER_WRITE
+     OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+add_test(NAME lit COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cairn-lit ${CMAKE_CURRENT_SOURCE_DIR})
+
+add_subdirectory(unit)

@@ -1,0 +1,15 @@
+# Each C file here is one cmocka program, and one test.
+find_library(CMOCKA cmocka)
+if(NOT CMOCKA)
+  message(STATUS "cmocka was not found: the unit tests will not be built")
+  return()
+endif()
+
+file(GLOB unit_tests CONFIGURE_DEPENDS *.c)
+foreach(source ${unit_tests})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${name} PRIVATE cairn_driver ${CMOCKA})
+  add_test(NAME unit/${name} COMMAND ${name})
+endforeach()

@@ -78,6 +78,12 @@ cairn_layer(passes passes cairn_dialect cairn_runtime)
 cairn_layer(driver lib/driver cairn_frontend cairn_passes cairn_target)
 target_compile_definitions(cairn_driver PRIVATE CAIRN_VERSION="${PROJECT_VERSION}")
 
+# libcairn: the compiler and the runtime, with only the public headers' functions visible.
+add_library(cairn_library SHARED $<TARGET_OBJECTS:cairn_driver> $<TARGET_OBJECTS:cairn_runtime>)
+set_target_properties(cairn_library PROPERTIES OUTPUT_NAME cairn)
+target_include_directories(cairn_library PUBLIC include)
+target_link_libraries(cairn_library PRIVATE cairn_driver)
+
 add_subdirectory(tools/cairn)
 add_subdirectory(tools/cairn-opt)
 

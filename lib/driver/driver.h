@@ -11,7 +11,7 @@ struct cairn_options {
   ImportOptions import;
   Texts typical_names;
   Ints typical_sizes;
-  bool no_alloc;
+  bool no_alloc, poison_memory;
   const char *triple, *cpu, *name, *pipeline; // NULL unless set
   PassManager manager;
 };

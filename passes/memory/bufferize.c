@@ -71,10 +71,10 @@ static void bufferize_op(Bufferizer *z, Op *op) {
   }
 }
 
-void bufferize_region(Bufferizer *z, Region *region) {
+void bufferize_region(Bufferizer *z, Region *region, Destination *destinations) {
   uintptr_t order = 0;
   FOR_OPS (op, region) map_put(z->ctx->arena, &z->order, op, (const void *)++order);
-  find_homes(z, region);
+  find_homes(z, region, destinations);
   FOR_OPS (op, region) {
     if (z->ctx->failed) return;
     map_put(z->ctx->arena, &z->order, op, NULL);
@@ -108,7 +108,7 @@ static void bufferize(PassRun *run) {
     z.function = function;
     FOR_EACH (value, body_of(function)->args)
       if (is_tensor(value->type)) value->type = buffer_for(value->type);
-    bufferize_region(&z, body_of(function));
+    bufferize_region(&z, body_of(function), NULL);
   }
 }
 

@@ -162,17 +162,21 @@ static void run(PassRun *pass) {
   set_blob(module, "plan", store_plan(entry, arena, allocating));
   add_size_function(entry, arena);
 
-  if (pass->options[OPTION_POISON] || has_attr(module, "poison_memory")) {
+  bool debugs = pass->options[OPTION_POISON] || has_attr(module, "poison_memory");
+  if (debugs) {
     FOR_EACH (buffer, liveness.buffers) poison_buffer(buffer);
   }
   for (int k = 0; k < stages.count; k++)
     if (blocks.items[k]) replace_allocs(stages.items[k], blocks.items[k]);
+  if (debugs)
+    check_plan_pass.run(&(PassRun){pass->ctx, module, {check_plan_pass.options[0].fallback}, NULL});
 }
 
 const Pass plan_memory_pass = {
     .name = "plan-memory",
     .summary = "Place the entry function's buffers in one arena, for any sizes",
     .refuses = DIALECT_GRAPH,
-    .options = {{"poison", 0, "fill fresh and dead buffers with bytes of 0xff"}},
+    .options = {{"poison", 0,
+                 "run check-plan, and fill fresh and dead buffers with bytes of 0xff"}},
     .run = run,
 };

@@ -13,6 +13,13 @@ typedef struct Bufferizer {
   Map written_parts; // by buffer, the concatenating kernel that need not copy it
 } Bufferizer;
 
+/// Where a tensor that a region yields must end up.
+typedef struct Destination {
+  Value *place;      // a dense buffer or a slot; NULL if there is no such place
+  const Dim *offset; // in elements; NULL stands for 0
+  bool is_written;   // whether the tensor is computed there, and so needs no copy
+} Destination;
+
 /// The buffer type that holds a tensor, and the tensor type that a buffer holds.
 const Type *buffer_for(const Type *tensor);
 const Type *tensor_in(const Type *buffer);
@@ -39,8 +46,11 @@ const Type *pitched_type(const Type *type, int axis, const Dim *pitch);
 
 // --- placement.c
 
-/// Decides which tensors are computed straight into an output or into part of a concatenation.
-void find_homes(Bufferizer *z, Region *region);
+/// Decides which tensors are computed straight into an output, a destination or part of a
+/// concatenation.
+void find_homes(Bufferizer *z, Region *region, Destination *destinations);
+/// A tensor's home, or else a new buffer. It may be asked for before the tensor's op is reached.
+Value *home_buffer(Bufferizer *z, Builder *b, Value *tensor);
 /// A buffer for each tensor result of a kernel or procedure, emitted before it.
 Values place_results(Bufferizer *z, Op *kernel);
 /// The buffer of one of the entry's outputs. The axis of its pitch is -1 if it is dense.
@@ -48,9 +58,13 @@ Value *output_buffer(Builder *b, int position, const Type *tensor, int pitch_axi
 
 // --- control.c
 
+/// The destination as a buffer for this shape. It keeps its contents.
+Value *open_destination(Builder *b, const Destination *destination, const Type *type);
 void bufferize_if(Bufferizer *z, Op *branch);
 void bufferize_loop(Bufferizer *z, Op *loop);
 
 // --- bufferize.c
 
-void bufferize_region(Bufferizer *z, Region *region);
+/// `destinations` has one entry for each operand of the region's yield. It is NULL for the entry's
+/// body.
+void bufferize_region(Bufferizer *z, Region *region, Destination *destinations);

@@ -1,13 +1,14 @@
-// Where a kernel's results go: straight into an output or into part of a concatenation, over an
-// operand that dies, or else into a new buffer.
+// Where a kernel's results go: straight into an output, a region's destination or part of a
+// concatenation, over an operand that dies, or else into a new buffer.
 #include "dialect/access.h"
 #include "ir/clone.h"
 #include "passes/memory/bufferize/bufferizer.h"
 
 typedef struct Home {
-  Op *concatenation; // the kernel whose part this is, or NULL for an output
-  int position;      // among those parts, or among the outputs
-  const Type *type;  // of the output, which may be a reshape of the tensor
+  Op *concatenation;              // the kernel whose part this is, if it is one
+  const Destination *destination; // or else its destination; with neither, it is an output
+  int position;                   // among those parts, or among the outputs
+  const Type *type; // of what is returned or yielded, which may be a reshape of the tensor
   int pitch_axis;
   Value *buffer; // once it exists
 } Home;
@@ -37,17 +38,33 @@ static void set_home(Bufferizer *z, const Value *tensor, Home home) {
   map_put(z->ctx->arena, &z->homes, tensor, stored);
 }
 
-static void find_output_homes(Bufferizer *z, const Op *exit) {
+/// Whether the op that gives the tensor can put it wherever it is told to.
+static bool goes_anywhere(const Value *tensor) {
+  const Op *op = tensor->op;
+  if (defined_by(tensor, OP_LOOP)) // only a stack
+    return tensor->position - count_symbols(op->results) >= op->operands.count - 1;
+  return op && (op->kind == OP_KERNEL || op->kind == OP_PROCEDURE || op->kind == OP_IF);
+}
+
+static void find_exit_homes(Bufferizer *z, const Op *exit, Destination *destinations) {
   for (int k = 0; k < exit->operands.count; k++) {
-    Value *output = operand(exit, k), *source = source_tensor(output);
-    bool is_computed = defined_by(source, OP_KERNEL) || defined_by(source, OP_PROCEDURE);
-    if (is_computed && !map_get(&z->homes, source) && is_known_before(z, output, source->op))
-      set_home(z, source, (Home){NULL, k, output->type, make_cache(z, source->op), NULL});
+    Value *value = operand(exit, k), *source = source_tensor(value);
+    bool is_free = is_tensor(source->type) && goes_anywhere(source) &&
+                   source->op->parent == exit->parent && !map_get(&z->homes, source) &&
+                   is_known_before(z, value, source->op) && is_known_before(z, source, source->op);
+    Home home = {.position = k, .type = value->type};
+    if (destinations) {
+      is_free = destinations[k].is_written = is_free && z->shares && destinations[k].place;
+      home.destination = &destinations[k];
+    } else if (is_free) {
+      home.pitch_axis = make_cache(z, source->op);
+    }
+    if (is_free) set_home(z, source, home);
   }
 }
 
-void find_homes(Bufferizer *z, Region *region) {
-  if (region == body_of(z->function)) find_output_homes(z, region->last);
+void find_homes(Bufferizer *z, Region *region, Destination *destinations) {
+  find_exit_homes(z, region->last, destinations);
   FOR_OPS (kernel, region) {
     const Op *op = plain_concat(kernel);
     for (int k = 0; op && k < op->operands.count; k++) {
@@ -61,8 +78,7 @@ void find_homes(Bufferizer *z, Region *region) {
   }
 }
 
-/// The buffer of a tensor that is needed before its kernel is reached, or at it.
-static Value *home_buffer(Bufferizer *z, Builder *b, Value *tensor) {
+Value *home_buffer(Bufferizer *z, Builder *b, Value *tensor) {
   if (!map_get(&z->homes, tensor))
     set_home(z, tensor, (Home){.buffer = alloc_buffer(b, element_of(tensor), shape_of(tensor))});
   Home *home = map_get(&z->homes, tensor);
@@ -71,6 +87,8 @@ static Value *home_buffer(Bufferizer *z, Builder *b, Value *tensor) {
     Value *whole = home_buffer(z, b, result(home->concatenation, 0));
     home->buffer = part_of(b, whole, plain_concat(home->concatenation), home->position);
     map_put(z->ctx->arena, &z->written_parts, home->buffer, home->concatenation);
+  } else if (home->destination) {
+    home->buffer = open_destination(b, home->destination, tensor->type);
   } else {
     home->buffer = output_buffer(b, home->position, home->type, home->pitch_axis);
     if (home->pitch_axis < 0)
@@ -105,10 +123,12 @@ static bool stays_in_step(const Op *kernel, const Value *value, const Value *out
   return true;
 }
 
-/// With several outputs, a transpose between them could write one before another has read.
+/// After a transpose, an element could be written before another output or a sum has read it.
 static bool writes_in_step(const Op *kernel) {
+  bool reads_elsewhere = kernel->results.count > 1;
+  FOR_OPS (op, body_of(kernel)) reads_elsewhere = reads_elsewhere || op->kind == OP_REDUCE;
   FOR_OPS (op, body_of(kernel))
-    if (op->kind == OP_VIEW && kernel->results.count > 1 &&
+    if (op->kind == OP_VIEW && reads_elsewhere &&
         is_defined_inside(source_tensor(operand(op, 0)), kernel) &&
         shape_product(op->ctx, shape_of(operand(op, 0))) ==
             shape_product(op->ctx, shape_of(result(op, 0))))

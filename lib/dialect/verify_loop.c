@@ -99,6 +99,20 @@ static bool verify_lanes(const Op *op) {
   }
 }
 
+static bool verify_shuffle(const Op *op) {
+  const Type *source = operand_type(op, 0);
+  Ints lanes = get_ints(op, "lanes");
+  FOR_EACH (lane, lanes)
+    if (lane < 0 || lane >= 2 * (int64_t)source->lanes)
+      return invalid(op, "takes a lane that its operands lack");
+  return check_kind(op, "operand", source, TYPE_VECTOR) &&
+         check_agrees(op, "second operand", operand_type(op, 1), source) &&
+         check_kind(op, "result", result_type(op, 0), TYPE_VECTOR) &&
+         check_attr(op, "lanes", ATTR_INTS) &&
+         check_agrees(op, "result", result_type(op, 0),
+                      vector_type(op->ctx, source->element, lanes.count));
+}
+
 bool verify_loop_op(Op *op) {
   if (op->kind == OP_FOR) return verify_for(op);
   if (accessed_buffer(op)) return verify_access(op);
@@ -109,6 +123,7 @@ bool verify_loop_op(Op *op) {
   case OP_IOTA:
   case OP_MASK:
   case OP_FOLD: return verify_lanes(op);
+  case OP_SHUFFLE: return verify_shuffle(op);
   case OP_WORKERS:
   case OP_WORKER:
     return is_symbol_type(op, result_type(op, 0)) ||

@@ -1,13 +1,20 @@
 // tile: blocks a nest whose innermost loop reads across the grain, as a transpose does, so that
-// each cache line is used up before it is evicted.
+// each cache line is used up before it is evicted. A whole block is first turned in registers.
 //
-//   for i < m, for j < n:          for a < m / 32, for b < n / 32:
-//     y[i][j] = x[j][i]      =>      for i in block a, for j in block b:
-//                                      y[i][j] = x[j][i]
+//   for i < m, for j < n:          for a < m / 16, for b < n / 16:
+//     y[i][j] = x[j][i]      =>      t = the transpose of block (b, a) of x
+//                                    for i < 16, for j < 16:
+//                                      y[16a + i][16b + j] = t[i][j]
+#include "dialect/target.h"
 #include "passes/loop/nest.h"
 #include "passes/passes.h"
 
-enum { OPTION_SIZE, WIDE_STRIDE = 16 };
+enum { OPTION_SIZE, WIDE_STRIDE = 8, MOST_LANES = 16, LARGEST_TURNED = 32 };
+
+typedef struct Tiler {
+  Target target;
+  int size;
+} Tiler;
 
 /// The outer loop along which an access is dense that the innermost loop takes in strides, or -1.
 static int find_grain(const PerfectNest *nest) {
@@ -17,56 +24,145 @@ static int find_grain(const PerfectNest *nest) {
     if (!stride || stride->range.high < WIDE_STRIDE) continue;
     for (int k = nest->depth - 2; k >= 0; k--) {
       const Dim *along = access_stride(op, nest->loops[k]);
-      if (along && dim_is(along, 1)) return k;
+      if (along && dim_is(along, 1) && nest->sizes.at[k]->range.high >= WIDE_STRIDE) return k;
     }
   }
   return -1;
 }
 
-static void tile_nest(const PerfectNest *nest, int grain, int64_t size) {
-  Builder b = builder_before(nest->loops[0]);
-  int tiled[] = {grain, nest->depth - 1};
-  Shape blocks = nest->sizes;
-  for (int k = 0; k < 2; k++) blocks.at[tiled[k]] = dim_ceildiv_int(blocks.at[tiled[k]], size);
-  Nest outer = begin_nest(&b, LOOP_INDEPENDENT, blocks, NO_VALUES);
-  Index index = outer.index;
+// --- Turning a block in registers
+
+/// The first or the second halves of two vectors, lane by lane in turn.
+static Value *interleave(Builder *b, Value *x, Value *y, int half) {
+  int count = x->type->lanes;
+  int64_t lanes[MOST_LANES];
+  for (int k = 0; k < count; k++) lanes[k] = (half * count + k) / 2 + k % 2 * count;
+  Value *mixed = emit_value(b, OP_SHUFFLE, VALUES(x, y), NO_DIMS, x->type);
+  set_ints(mixed->op, "lanes", (Ints){lanes, count, 0});
+  return mixed;
+}
+
+static void transpose_square(Builder *b, Value **rows, int count) {
+  for (int done = 1; done < count; done *= 2) {
+    Value *next[MOST_LANES];
+    for (int k = 0; k < count; k++)
+      next[k] = interleave(b, rows[k / 2], rows[(k + count) / 2], k % 2);
+    for (int k = 0; k < count; k++) rows[k] = next[k];
+  }
+}
+
+/// A local copy, transposed, of the block whose rows lie `stride` apart from `corner` on.
+static Value *turn_block(const Tiler *t, Builder *b, Value *source, const Dim *corner,
+                         const Dim *stride) {
+  int lanes = target_lanes(t->target, element_of(source));
+  const Type *type = vector_type(b->ctx, element_of(source), lanes);
+  Value *block = local_buffer(b, type->element, SHAPE(number(b, (int64_t)t->size * t->size)));
+  Nest square = begin_nest(
+      b, LOOP_SERIAL, shape_of_ints(b->ctx, INTS(t->size / lanes, t->size / lanes)), NO_VALUES);
+  const Dim *j = dim_mul_int(square.index.at[0], lanes),
+            *i = dim_mul_int(square.index.at[1], lanes);
+  Value *rows[MOST_LANES];
+  for (int k = 0; k < lanes; k++) {
+    const Dim *position = dim_add(dim_add(corner, i), dim_mul(dim_add_int(j, k), stride));
+    rows[k] = emit_value(b, OP_LOAD, VALUES(source), DIMS(position), type);
+  }
+  transpose_square(b, rows, lanes);
+  for (int k = 0; k < lanes; k++)
+    store(b, rows[k], block, SHAPE(dim_add(dim_mul_int(dim_add_int(i, k), t->size), j)));
+  end_nest(b, &square, NO_VALUES);
+  return block;
+}
+
+static bool can_turn(const Tiler *t, const Op *read, const Op *rows, const Op *columns) {
+  if (read->kind != OP_LOAD || access_mask(read) || result(read, 0)->type->lanes > 1) return false;
+  int lanes = target_lanes(t->target, element_of(result(read, 0)));
+  const Dim *along = access_stride(read, rows), *across = access_stride(read, columns);
+  if (lanes < 4 || lanes > MOST_LANES || t->size % lanes || t->size > LARGEST_TURNED) return false;
+  if (!along || !dim_is(along, 1) || !across || across->range.high <= 1) return false;
+  Values inputs = {0};
+  collect_op_symbols(read, &inputs);
+  PUSH(read->ctx->arena, inputs, operand(read, 0));
+  FOR_EACH (value, inputs)
+    if (value->op && is_inside(value->op, rows)) return false;
+  FOR_NESTED (op, columns)
+    if (op->kind == OP_STORE && root_buffer(operand(op, 1)) == root_buffer(operand(read, 0)))
+      return false;
+  return true;
+}
+
+/// Makes the loads that cross the grain of a whole block read a transposed copy instead.
+static void turn_loads(const Tiler *t, Op *rows, Op *columns) {
+  const Dim *i = dim_symbol(loop_variable(rows)), *j = dim_symbol(loop_variable(columns));
+  Builder b = builder_before(rows);
+  FOR_OPS (read, body_of(columns)) {
+    if (!can_turn(t, read, rows, columns)) continue;
+    const Dim *stride = access_stride(read, columns);
+    const Dim *corner = dim_sub(dim_sub(read->dims.items[0], i), dim_mul(j, stride));
+    set_operand(read, 0, turn_block(t, &b, operand(read, 0), corner, stride));
+    read->dims.items[0] = dim_add(dim_mul_int(i, t->size), j);
+  }
+}
+
+// --- Blocks
+
+static void emit_block(const Tiler *t, Builder *b, const PerfectNest *nest, Index index,
+                       const int axes[2], Shape sizes) {
   For inner[2];
   for (int k = 0; k < 2; k++) {
-    const Dim *block = index.at[tiled[k]];
-    inner[k] = begin_count(&b, LOOP_INDEPENDENT, piece_size(nest->sizes.at[tiled[k]], size, block));
-    index.at[tiled[k]] = dim_add(dim_mul_int(block, size), inner[k].i);
+    inner[k] = begin_count(b, LOOP_INDEPENDENT, sizes.at[k]);
+    index.at[axes[k]] = dim_add(dim_mul_int(index.at[axes[k]], t->size), inner[k].i);
   }
-  clone_nest_body(&b, nest, index, NO_VALUES);
-  end_for(&b, inner[1], NO_VALUES);
-  end_for(&b, inner[0], NO_VALUES);
+  clone_nest_body(b, nest, index, NO_VALUES);
+  end_for(b, inner[1], NO_VALUES);
+  end_for(b, inner[0], NO_VALUES);
+  if (dim_is(sizes.at[0], t->size) && dim_is(sizes.at[1], t->size))
+    turn_loads(t, inner[0].op, inner[1].op);
+}
+
+static void tile_nest(const Tiler *t, const PerfectNest *nest, int grain) {
+  Builder b = builder_before(nest->loops[0]);
+  int axes[] = {grain, nest->depth - 1};
+  Shape blocks = nest->sizes, sizes = {.rank = 2};
+  for (int k = 0; k < 2; k++) blocks.at[axes[k]] = dim_ceildiv_int(blocks.at[axes[k]], t->size);
+  Nest outer = begin_nest(&b, LOOP_INDEPENDENT, blocks, NO_VALUES);
+  for (int k = 0; k < 2; k++)
+    sizes.at[k] = piece_size(nest->sizes.at[axes[k]], t->size, outer.index.at[axes[k]]);
+
+  const Dim *side = number(&b, t->size);
+  Value *whole = holds(&b, DIMS(dim_sub(sizes.at[0], side), dim_sub(sizes.at[1], side)));
+  Op *branch = defined_by(whole, OP_CONSTANT) ? NULL : begin_if(&b, whole);
+  if (!is_uniformly(whole, 0)) emit_block(t, &b, nest, outer.index, axes, SHAPE(side, side));
+  if (branch) begin_else(&b, branch, NO_VALUES);
+  if (!is_uniformly(whole, 1)) emit_block(t, &b, nest, outer.index, axes, sizes);
+  if (branch) end_if(&b, branch, NO_VALUES);
   end_nest(&b, &outer, NO_VALUES);
   op_erase(nest->loops[0]);
 }
 
-static void tile_region(Region *region, int64_t size) {
+static void tile_region(const Tiler *t, Region *region) {
   FOR_OPS (op, region) {
     PerfectNest nest = {0};
     if (op->kind == OP_FOR && loop_kind(op) == LOOP_INDEPENDENT) nest = perfect_nest(op);
     int last = nest.depth - 1, grain = last > 0 ? find_grain(&nest) : -1;
-    if (grain >= 0 && (grain < last - 1 || nest.sizes.at[last]->range.high > 2 * size))
-      tile_nest(&nest, grain, size);
+    if (grain >= 0 && nest.sizes.at[last]->range.high >= t->size)
+      tile_nest(t, &nest, grain);
     else
-      for (int k = 0; k < op->info->regions; k++) tile_region(&op->regions[k], size);
+      for (int k = 0; k < op->info->regions; k++) tile_region(t, &op->regions[k]);
   }
 }
 
 static void tile(PassRun *run) {
   int64_t size = run->options[OPTION_SIZE];
-  if (size < 1 || size > 4096)
-    fail_as(run->ctx, FAULT_USAGE, NULL, "the size of a tile must be from 1 to 4096");
+  if (size < 2 || size > 4096)
+    fail_as(run->ctx, FAULT_USAGE, NULL, "the size of a tile must be from 2 to 4096");
   else
-    tile_region(body_of(run->module), size);
+    tile_region(&(Tiler){target_of(run->module), (int)size}, body_of(run->module));
 }
 
 const Pass tile_pass = {
     .name = "tile",
     .summary = "Block the loops that read across the grain of memory",
     .refuses = DIALECT_GRAPH,
-    .options = {{"size", 32, "iterations along each side of a block"}},
+    .options = {{"size", 16, "iterations along each side of a block"}},
     .run = tile,
 };

@@ -192,6 +192,14 @@ static LLVMValueRef translate_mask(Translation *t, const Op *op) {
                  splat(t, resize_int(t, count, t->i32), lanes));
 }
 
+static LLVMValueRef translate_shuffle(Translation *t, const Op *op) {
+  Ints lanes = get_ints(op, "lanes");
+  LlvmValues numbers = {0};
+  FOR_EACH (lane, lanes) PUSH(t->arena, numbers, llvm_int(t->i32, lane));
+  return LLVMBuildShuffleVector(t->builder, llvm_operand(t, op, 0), llvm_operand(t, op, 1),
+                                LLVMConstVector(numbers.items, numbers.count), "");
+}
+
 static LLVMValueRef translate_value(Translation *t, const Op *op) {
   if (has_trait(op, ELEMENTWISE)) return translate_elementwise(t, op);
   const Type *type = result(op, 0)->type;
@@ -203,6 +211,7 @@ static LLVMValueRef translate_value(Translation *t, const Op *op) {
   case OP_SPLAT: return splat(t, llvm_operand(t, op, 0), type->lanes);
   case OP_IOTA: return count_up(t, LLVMGetElementType(llvm_type(t, type)), 0, type->lanes);
   case OP_MASK: return translate_mask(t, op);
+  case OP_SHUFFLE: return translate_shuffle(t, op);
   case OP_FOLD: return fold_lanes(t, op, llvm_operand(t, op, 0));
   default: return NULL;
   }

@@ -1,0 +1,175 @@
+// Activation functions. A NaN gives a NaN, except where the definition picks a constant.
+#include "frontends/onnx/ops/activation.h"
+
+#include <math.h>
+
+#include "frontends/onnx/node.h"
+
+static Value *where_negative(Builder *b, Value *x, Value *replacement) {
+  return where(b, binary_real(b, OP_LT, x, 0), replacement, x);
+}
+
+static Value *one_plus(Builder *b, Value *x) { return binary_real(b, OP_ADD, x, 1); }
+
+/// log(1 + x) for a small x too: the quotient makes up for what rounding 1 + x has lost.
+static Value *log_one_plus(Builder *b, Value *x) {
+  Value *sum = one_plus(b, x), *kept = binary_real(b, OP_SUB, sum, 1);
+  return choose(b, binary_real(b, OP_EQ, kept, 0), x,
+                multiply(b, unary(b, OP_LOG, sum), divide(b, x, kept)));
+}
+
+Value *relu(Builder *b, Value *x) { return binary_real(b, OP_MAX, x, 0); }
+
+Value *leaky_relu(Builder *b, Value *x, double alpha) {
+  return where_negative(b, x, scaled(b, x, alpha));
+}
+
+Value *thresholded_relu(Builder *b, Value *x, double alpha) {
+  return choose(b, real_binary(b, OP_LT, alpha, x), x, like(b, x, 0));
+}
+
+Value *elu(Builder *b, Value *x, double alpha) {
+  return where_negative(b, x, scaled(b, binary_real(b, OP_SUB, unary(b, OP_EXP, x), 1), alpha));
+}
+
+Value *sigmoid(Builder *b, Value *x) {
+  return reciprocal(b, one_plus(b, unary(b, OP_EXP, unary(b, OP_NEG, x))));
+}
+
+Value *hard_sigmoid(Builder *b, Value *x, double alpha, double beta) {
+  return clamp(b, binary_real(b, OP_ADD, scaled(b, x, alpha), beta), 0, 1);
+}
+
+/// log(1 + exp(x)), in a form that cannot overflow.
+Value *softplus(Builder *b, Value *x) {
+  Value *tail = unary(b, OP_EXP, unary(b, OP_NEG, unary(b, OP_ABS, x)));
+  return add(b, relu(b, x), log_one_plus(b, tail));
+}
+
+Value *softsign(Builder *b, Value *x) { return divide(b, x, one_plus(b, unary(b, OP_ABS, x))); }
+
+Value *swish(Builder *b, Value *x, double alpha) {
+  return multiply(b, x, sigmoid(b, scaled(b, x, alpha)));
+}
+
+Value *gelu(Builder *b, Value *x) {
+  return multiply(b, scaled(b, x, 0.5), one_plus(b, unary(b, OP_ERF, scaled(b, x, M_SQRT1_2))));
+}
+
+Value *tanh_gelu(Builder *b, Value *x) {
+  double slope = sqrt(M_2_PI);
+  Value *factor = binary_real(b, OP_ADD, scaled(b, square(b, x), 0.044715 * slope), slope);
+  return multiply(b, scaled(b, x, 0.5), one_plus(b, unary(b, OP_TANH, multiply(b, x, factor))));
+}
+
+// --- The operators
+
+static Value *import_relu(Node *node) { return relu(node->b, input(node, 0)); }
+static Value *import_sigmoid(Node *node) { return sigmoid(node->b, input(node, 0)); }
+static Value *import_softplus(Node *node) { return softplus(node->b, input(node, 0)); }
+static Value *import_softsign(Node *node) { return softsign(node->b, input(node, 0)); }
+
+static Value *import_leaky_relu(Node *node) {
+  return leaky_relu(node->b, input(node, 0), real_attribute(node, "alpha", 0.01));
+}
+
+static Value *import_thresholded_relu(Node *node) {
+  return thresholded_relu(node->b, input(node, 0), real_attribute(node, "alpha", 1));
+}
+
+/// Before opset 7, a list of slopes has one for each channel.
+static Value *import_prelu(Node *node) {
+  Builder *b = node->b;
+  Value *x = input(node, 0), *slope = input(node, 1);
+  if (node->opset < 7 && rank_of(slope) == 1 && rank_of(x) > 1)
+    slope = align_at(b, slope, 1, rank_of(x));
+  return where_negative(b, x, multiply(b, x, slope));
+}
+
+static Value *import_elu(Node *node) {
+  return elu(node->b, input(node, 0), real_attribute(node, "alpha", 1));
+}
+
+static Value *import_selu(Node *node) {
+  double alpha =
+      real_attribute(node, "alpha", node->opset < 6 ? 1.6732 : 1.67326319217681884765625);
+  double gamma =
+      real_attribute(node, "gamma", node->opset < 6 ? 1.0507 : 1.05070102214813232421875);
+  return scaled(node->b, elu(node->b, input(node, 0), alpha), gamma);
+}
+
+static Value *import_celu(Node *node) {
+  Builder *b = node->b;
+  Value *x = input(node, 0);
+  double alpha = real_attribute(node, "alpha", 1);
+  Value *curve = binary_real(b, OP_SUB, unary(b, OP_EXP, binary_real(b, OP_DIV, x, alpha)), 1);
+  return where_negative(b, x, scaled(b, curve, alpha));
+}
+
+static Value *import_hard_sigmoid(Node *node) {
+  double alpha = real_attribute(node, "alpha", 0.2);
+  return hard_sigmoid(node->b, input(node, 0), alpha, real_attribute(node, "beta", 0.5));
+}
+
+static Value *import_hard_swish(Node *node) {
+  Value *x = input(node, 0);
+  return multiply(node->b, x, hard_sigmoid(node->b, x, 1.0 / 6, 0.5));
+}
+
+static Value *import_swish(Node *node) {
+  return swish(node->b, input(node, 0), real_attribute(node, "alpha", 1));
+}
+
+static Value *import_mish(Node *node) {
+  Builder *b = node->b;
+  return multiply(b, input(node, 0), unary(b, OP_TANH, softplus(b, input(node, 0))));
+}
+
+static Value *import_gelu(Node *node) {
+  bool by_tanh = choice_attribute(node, "approximate", CHOICES("none", "tanh"));
+  return (by_tanh ? tanh_gelu : gelu)(node->b, input(node, 0));
+}
+
+static Value *import_shrink(Node *node) {
+  Builder *b = node->b;
+  Element element = element_of(input(node, 0));
+  Value *x = cast(b, input(node, 0), is_float(element) ? element : F64);
+  double bias = real_attribute(node, "bias", 0), limit = real_attribute(node, "lambd", 0.5);
+  Value *upper =
+      choose(b, real_binary(b, OP_LT, limit, x), binary_real(b, OP_SUB, x, bias), like(b, x, 0));
+  Value *y = choose(b, binary_real(b, OP_LT, x, -limit), binary_real(b, OP_ADD, x, bias), upper);
+  return cast(b, y, element);
+}
+
+/// A limit is the k-th input or, before opset 11, an attribute.
+static Value *limited(Node *node, Value *x, OpKind kind, int k, const char *name) {
+  if (has_input(node, k))
+    return apply(node->b, kind, x, reshape(node->b, input(node, k), NO_SHAPE));
+  if (!has_attribute(node, name)) return x;
+  return binary_real(node->b, kind, x, real_attribute(node, name, 0));
+}
+
+static Value *import_clip(Node *node) {
+  return limited(node, limited(node, input(node, 0), OP_MAX, 1, "min"), OP_MIN, 2, "max");
+}
+
+const Operator activation_operators[] = {
+    OPERATOR("Celu", 1, 1, import_celu, .widens = true),
+    OPERATOR("Clip", 1, 3, import_clip, .widens = true),
+    OPERATOR("Elu", 1, 1, import_elu, .widens = true),
+    OPERATOR("Gelu", 1, 1, import_gelu, .widens = true),
+    OPERATOR("HardSigmoid", 1, 1, import_hard_sigmoid, .widens = true),
+    OPERATOR("HardSwish", 1, 1, import_hard_swish, .widens = true),
+    OPERATOR("LeakyRelu", 1, 1, import_leaky_relu, .widens = true),
+    OPERATOR("Mish", 1, 1, import_mish, .widens = true),
+    OPERATOR("PRelu", 2, 2, import_prelu, .widens = true),
+    OPERATOR("Relu", 1, 1, import_relu, .widens = true),
+    OPERATOR("Selu", 1, 1, import_selu, .widens = true),
+    OPERATOR("Shrink", 1, 1, import_shrink, .widens = true),
+    OPERATOR("Sigmoid", 1, 1, import_sigmoid, .widens = true),
+    OPERATOR("Softplus", 1, 1, import_softplus, .widens = true),
+    OPERATOR("Softsign", 1, 1, import_softsign, .widens = true),
+    OPERATOR("Swish", 1, 1, import_swish, .widens = true),
+    OPERATOR("ThresholdedRelu", 1, 1, import_thresholded_relu, .widens = true),
+    {0},
+};

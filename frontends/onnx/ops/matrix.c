@@ -1,0 +1,88 @@
+// Products and determinants of matrices.
+#include "frontends/onnx/node.h"
+
+static Value *import_matmul(Node *node) {
+  Value *x = input_of_rank_at_least(node, 0, 1);
+  return matrix_product(node->b, x, input_of_rank_at_least(node, 1, 1));
+}
+
+static Value *gemm_factor(Node *node, int k, const char *transposed) {
+  Value *x = input_of_rank(node, k, 2);
+  return int_attribute(node, transposed, 0) ? transpose(node->b, x, INTS(1, 0)) : x;
+}
+
+static Value *import_gemm(Node *node) {
+  Builder *b = node->b;
+  double alpha = real_attribute(node, "alpha", 1), beta = real_attribute(node, "beta", 1);
+  Value *left = gemm_factor(node, 0, "transA");
+  Value *y = matmul(b, left, gemm_factor(node, 1, "transB"));
+  Element element = element_of(y);
+  Element real = is_float(element) || (alpha == 1 && beta == 1) ? element : F64;
+  y = scaled(b, cast(b, y, real), alpha);
+  if (has_input(node, 2) && beta != 0)
+    y = add(b, y, broadcast_to(b, scaled(b, cast(b, input(node, 2), real), beta), shape_of(y)));
+  return cast(b, y, element);
+}
+
+// --- Det, by Gaussian elimination with row exchanges
+
+/// The row from k on whose entry in column k is largest.
+static const Dim *pivot_row(Builder *b, Value *work, const Dim *k) {
+  Value *none = scalar(b, element_of(work), -1);
+  For row = begin_for(b, LOOP_SERIAL, k, size_of(work, 0), VALUES(none, dim_value(b, k, I64)));
+  Value *size = unary(b, OP_ABS, load(b, work, SHAPE(row.i, k)));
+  Value *is_larger = less(b, row.carried.items[0], size);
+  Value *largest = choose(b, is_larger, size, row.carried.items[0]);
+  Value *best = choose(b, is_larger, dim_value(b, row.i, I64), row.carried.items[1]);
+  return bind(b, end_for(b, row, VALUES(largest, best)).items[1]);
+}
+
+/// Clears column k below the diagonal, and returns this step's factor of the determinant.
+static Value *eliminate(Builder *b, Value *work, const Dim *k) {
+  const Dim *n = size_of(work, 0), *chosen = pivot_row(b, work, k), *next = dim_add_int(k, 1);
+  For swap = begin_for(b, LOOP_SERIAL, k, n, NO_VALUES);
+  Value *upper = load(b, work, SHAPE(k, swap.i));
+  Value *lower = load(b, work, SHAPE(chosen, swap.i));
+  store(b, upper, work, SHAPE(chosen, swap.i));
+  store(b, lower, work, SHAPE(k, swap.i));
+  end_for(b, swap, NO_VALUES);
+
+  Value *pivot = load(b, work, SHAPE(k, k));
+  Value *divisor = choose(b, binary_real(b, OP_EQ, pivot, 0), like(b, pivot, 1), pivot);
+  For row = begin_for(b, LOOP_SERIAL, next, n, NO_VALUES);
+  Value *ratio = divide(b, load(b, work, SHAPE(row.i, k)), divisor);
+  For column = begin_for(b, LOOP_INDEPENDENT, next, n, NO_VALUES);
+  Index at = SHAPE(row.i, column.i);
+  Value *part = multiply(b, ratio, load(b, work, SHAPE(k, column.i)));
+  store(b, subtract(b, load(b, work, at), part), work, at);
+  end_for(b, column, NO_VALUES);
+  end_for(b, row, NO_VALUES);
+  return choose(b, holds_equal(b, chosen, k), pivot, unary(b, OP_NEG, pivot));
+}
+
+static Value *import_det(Node *node) {
+  Builder *b = node->b;
+  Value *x = input_of_rank_at_least(node, 0, 2);
+  const Dim *n = require_equal(b, size_of(x, -2), size_of(x, -1), "a {}x{} matrix is not square");
+  Shape batch = shape_slice(shape_of(x), 0, rank_of(x) - 2);
+  Procedure p = begin_procedure(b, TYPES(tensor_type(b->ctx, element_of(x), batch)));
+  Value *work = alloc_buffer(b, F64, SHAPE(n, n));
+  Nest matrix = begin_nest(b, LOOP_SERIAL, batch, NO_VALUES);
+  Nest copy = begin_nest(b, LOOP_INDEPENDENT, SHAPE(n, n), NO_VALUES);
+  store(b, cast(b, extract(b, x, shape_join(matrix.index, copy.index)), F64), work, copy.index);
+  end_nest(b, &copy, NO_VALUES);
+
+  For step = begin_for(b, LOOP_SERIAL, number(b, 0), n, VALUES(scalar(b, F64, 1)));
+  Value *product = multiply(b, step.carried.items[0], eliminate(b, work, step.i));
+  product = end_for(b, step, VALUES(product)).items[0];
+  store(b, cast(b, product, element_of(x)), p.buffers.items[0], matrix.index);
+  end_nest(b, &matrix, NO_VALUES);
+  return end_procedure(b, &p, NO_DIMS, NO_DIMS).items[0];
+}
+
+const Operator matrix_operators[] = {
+    OPERATOR("Det", 1, 1, import_det, .widens = true),
+    OPERATOR("Gemm", 2, 3, import_gemm, .widens = true),
+    OPERATOR("MatMul", 2, 2, import_matmul, .widens = true),
+    {0},
+};

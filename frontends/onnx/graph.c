@@ -1,5 +1,6 @@
 // Imports nodes one by one, and keeps track of what each name stands for. A subgraph sees the names
 // around it. A function of the model is expanded where it is called, and sees only its own.
+#include "frontends/onnx/datum.h"
 #include "frontends/onnx/importer.h"
 #include "support/integer.h"
 
@@ -35,7 +36,7 @@ bool is_defined(const Scope *scope, const char *name) { return map_get_text(&sco
 Datum datum_named(Scope *scope, const char *name) {
   Definition *found = map_get_text(&scope->names, name);
   if (!found) return scope->outer ? datum_named(scope->outer, name) : (Datum){0};
-  if (found->datum.tensor) return found->datum;
+  if (is_given(found->datum)) return found->datum;
   Builder *b = &scope->importer->builder;
   Storage *storage = &scope->importer->storage;
   if (found->dense) found->datum.tensor = read_tensor(b, storage, found->dense);
@@ -76,7 +77,7 @@ Data import_subgraph(Node *node, const char *attribute, Data arguments) {
   import_nodes(&scope, schedule_graph(importer->ctx, &importer->schedules, graph));
   for (size_t k = 0; k < graph->n_output; k++) {
     Datum datum = datum_named(&scope, graph->output[k]->name);
-    if (!datum.tensor) reject(node, "its %s gives no '%s'", attribute, graph->output[k]->name);
+    if (!is_given(datum)) reject(node, "its %s gives no '%s'", attribute, graph->output[k]->name);
     PUSH(importer->ctx->arena, results, datum);
   }
   return has_failed(node) ? (Data){0} : results;
@@ -115,7 +116,8 @@ static Node open_node(Scope *scope, const NodeProto *proto) {
 }
 
 static void apply_operator(Node *node, const Operator *row) {
-  for (int k = 0; k < row->least_inputs; k++) input(node, k);
+  for (int k = 0; k < row->least_inputs; k++)
+    if (!has_input(node, k)) reject(node, "input %d is missing", k);
   if (has_failed(node)) return;
   node->variant = row->variant;
   if (row->widens) {
@@ -126,6 +128,19 @@ static void apply_operator(Node *node, const Operator *row) {
   }
   Value *first = row->import(node);
   if (first) set_output(node, 0, first);
+}
+
+static void add_values(Arena *arena, Values *values, Datum datum) {
+  if (datum.tensor) PUSH(arena, *values, datum.tensor);
+  if (datum.present) PUSH(arena, *values, datum.present);
+  if (!datum.sequence) return;
+  FOR_EACH (item, datum.sequence->items) PUSH(arena, *values, item);
+  if (!datum.sequence->table) return;
+  PUSH(arena, *values, datum.sequence->elements);
+  PUSH(arena, *values, datum.sequence->table);
+  const Likeness *likeness = &datum.sequence->likeness;
+  for (int k = 0; k < likeness->rank; k++)
+    if (likeness->sizes[k]) dim_collect_symbols(likeness->sizes[k], values);
 }
 
 static void import_node(Scope *scope, Step step) {
@@ -141,16 +156,19 @@ static void import_node(Scope *scope, Step step) {
     unsupported(&node, "the model's functions and loops expand to over %d nodes", MAX_NODES);
   else if (importer->nesting > MAX_NESTING)
     unsupported(&node, "functions and subgraphs nest more than %d deep", MAX_NESTING);
-  else if (function) expand_function(&node, function);
-  else if (row) apply_operator(&node, row);
-  else unsupported(&node, "this operator is not supported");
+  else if (function)
+    expand_function(&node, function);
+  else if (row)
+    apply_operator(&node, row);
+  else
+    unsupported(&node, "this operator is not supported");
 
   Values results = {0};
   FOR_EACH (datum, node.outputs) {
     const char *name = step.node->output[datum_at];
-    if (*name && !datum.tensor)
+    if (*name && !is_given(datum))
       reject(&node, "%s has no output %d to give to '%s'", node.kind, datum_at, name);
-    if (datum.tensor) PUSH(b->ctx->arena, results, datum.tensor);
+    add_values(b->ctx->arena, &results, datum);
     define_name(scope, name, datum);
   }
   if (!has_failed(&node) && !function) tidy_ops(b->region, mark, results);

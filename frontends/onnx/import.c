@@ -1,6 +1,7 @@
 // From a file to a module: read the messages, survey the model, then build its entry function.
 #include <string.h>
 
+#include "frontends/onnx/datum.h"
 #include "frontends/onnx/importer.h"
 
 /// How often an import that fails is tried again with another branch of an If.
@@ -56,10 +57,33 @@ static void return_outputs(Scope *scope, Op *entry, Texts extra) {
   if (!names.count) fail(ctx, NULL, "the model has no outputs\n  name a value with --output");
 
   Values results = {0};
-  FOR_EACH (name, names) PUSH(ctx->arena, results, datum_named(scope, name).tensor);
-  if (ctx->failed) return;
+  Texts result_names = {0};
+  Data data = {0};
+  FOR_EACH (name, names) {
+    Datum datum = datum_named(scope, name);
+    if (ctx->failed) return;
+    PUSH(ctx->arena, data, datum);
+    add_parts(&importer->builder, &results, datum, form_of(datum));
+    for (int part = 0; result_names.count < results.count; part++)
+      PUSH(ctx->arena, result_names, part_name(ctx, name, part));
+  }
   emit(&importer->builder, OP_RETURN, results, NO_DIMS);
-  set_texts(entry, "outputs", names);
+  set_texts(entry, "outputs", result_names);
+  declare_kinds(entry, "output_kinds", data);
+}
+
+static bool has_strings(Values values) {
+  FOR_EACH (value, values)
+    if (element_of(value) == STRING) return true;
+  return false;
+}
+
+static void declare_strings(Importer *importer, Op *entry) {
+  bool found = has_strings(body_of(entry)->args);
+  FOR_NESTED (op, entry) found = found || has_strings(op->results);
+  if (!found) return;
+  intern_string(importer->ctx, &importer->storage, "");
+  set_texts(entry, "strings", importer->storage.strings);
 }
 
 static Op *build_module(Importer *importer, const ImportOptions *options) {
@@ -76,6 +100,7 @@ static Op *build_module(Importer *importer, const ImportOptions *options) {
   declare_inputs(&scope, entry, options);
   import_nodes(&scope, schedule_graph(ctx, &importer->schedules, graph));
   if (!ctx->failed) return_outputs(&scope, entry, options->outputs);
+  declare_strings(importer, entry);
   return ctx->failed ? NULL : module;
 }
 
@@ -86,7 +111,8 @@ static Dilemma *latest_open_dilemma(Importer *importer) {
 }
 
 /// Where the branches of an If differ in rank, only the nodes after it can tell which one is meant.
-/// So after a failure, try the other branch of each such If, and keep it if the import gets further.
+/// So after a failure, try the other branch of each such If, and keep it if the import gets
+/// further.
 static Op *build_with_other_branches(Importer *importer, const ImportOptions *options) {
   Context *ctx = importer->ctx;
   Diagnostic error = ctx->error;
@@ -117,5 +143,9 @@ Op *import_onnx(Context *ctx, const Blob *model, const char *path, const ImportO
   index_operators(&importer);
   if (!survey_model(&importer)) return NULL;
   Op *module = build_module(&importer, options);
-  return module ? module : build_with_other_branches(&importer, options);
+  if (!module) module = build_with_other_branches(&importer, options);
+  if (module || !importer.dilemmas.count || importer.failure_is_final) return module;
+  importer.is_last_resort = true;
+  ctx->failed = false;
+  return build_module(&importer, options);
 }

@@ -26,6 +26,7 @@ typedef struct Importer {
   bool failure_is_final; // no other reading of the model would avoid it
   Map dilemmas;          // by NodeProto
   VEC(Dilemma *) dilemmas_met;
+  bool is_last_resort; // a branch that fails is taken for dead, even if a dilemma may be to blame
 } Importer;
 
 /// The versions of the domains that a model or a function uses.
@@ -63,6 +64,10 @@ bool survey_model(Importer *importer);
 
 /// Gives the entry function its symbols and inputs, and defines the inputs in the scope.
 void declare_inputs(Scope *scope, Op *entry, const ImportOptions *options);
+/// The name of one of the tensors that stand for an input or an output; see `add_parts`.
+const char *part_name(Context *ctx, const char *name, int part);
+/// Records what the entry's tensors stand for, unless each stands for itself.
+void declare_kinds(Op *entry, const char *attribute, Data data);
 
 // graph.c
 

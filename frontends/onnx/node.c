@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "frontends/onnx/datum.h"
 #include "frontends/onnx/importer.h"
 
 /// No operator has a use for a longer list of sizes, and each entry may cost a symbol.
@@ -35,11 +36,15 @@ Value *unsupported(Node *node, const char *pattern, ...) {
 // --- Inputs and outputs
 
 bool has_input(const Node *node, int k) {
-  return k < node->inputs.count && node->inputs.items[k].tensor;
+  return k < node->inputs.count && is_given(node->inputs.items[k]);
 }
 
 Value *input(Node *node, int k) {
-  return has_input(node, k) ? node->inputs.items[k].tensor : reject(node, "input %d is missing", k);
+  if (!has_input(node, k)) return reject(node, "input %d is missing", k);
+  Datum datum = node->inputs.items[k];
+  if (datum.tensor) return datum.tensor;
+  return reject(node, "input '%s' is %s, but must be a tensor", node->proto->input[k],
+                kind_text(datum.kind));
 }
 
 Value *optional_input(Node *node, int k) { return has_input(node, k) ? input(node, k) : NULL; }
@@ -116,13 +121,21 @@ bool wants_output(const Node *node, int k) {
   return k < node->outputs.count && *node->proto->output[k];
 }
 
+void set_datum(Node *node, int k, Datum datum) {
+  if (wants_output(node, k)) node->outputs.items[k] = datum;
+}
+
 void set_exact_output(Node *node, int k, Value *value) {
-  if (wants_output(node, k)) node->outputs.items[k] = (Datum){.tensor = value};
+  set_datum(node, k, (Datum){.tensor = value});
 }
 
 void set_output(Node *node, int k, Value *value) {
   bool was_widened = node->narrow && element_of(value) == element_info(node->narrow)->wide;
   set_exact_output(node, k, was_widened ? cast(node->b, value, node->narrow) : value);
+}
+
+int64_t string_handle(Node *node, const char *text) {
+  return intern_string(node->b->ctx, &node->scope->importer->storage, text);
 }
 
 // --- Axes
@@ -164,7 +177,8 @@ Shape axis_flags(Node *node, Dims axes, int rank) {
 }
 
 Shape spread_over_axes(Node *node, Dims axes, Dims values, Shape fallbacks) {
-  if (axes.count != values.count) reject(node, "it has %d values for %d axes", values.count, axes.count);
+  if (axes.count != values.count)
+    reject(node, "it has %d values for %d axes", values.count, axes.count);
   Shape spread = fallbacks;
   for (int j = 0; j < axes.count && !has_failed(node); j++)
     for (int k = 0; k < spread.rank; k++)

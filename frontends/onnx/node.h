@@ -19,11 +19,20 @@
 #include "frontends/onnx/compose.h"
 #include "frontends/onnx/wire.h"
 
+/// An optional sequence is DATUM_OPTIONAL | DATUM_SEQUENCE.
+typedef enum DatumKind { DATUM_TENSOR, DATUM_SEQUENCE = 1, DATUM_OPTIONAL = 2 } DatumKind;
+typedef struct Sequence Sequence;
+
 /// What a name in the model stands for. A zeroed one is an input or output that is left out.
 typedef struct Datum {
+  DatumKind kind;
   Value *tensor;
+  const Sequence *sequence; // of all the other kinds; see datum.h
+  Value *present;           // of an optional: a bool tensor of rank 0
 } Datum;
 typedef VEC(Datum) Data;
+
+static inline bool is_given(Datum datum) { return datum.tensor || datum.sequence; }
 
 typedef struct Attribute {
   const char *name;
@@ -47,6 +56,7 @@ typedef struct Node {
 // --- The table
 
 #define MICROSOFT "com.microsoft"
+#define ML "ai.onnx.ml"
 
 typedef struct Operator {
   const char *name;
@@ -108,6 +118,8 @@ bool wants_output(const Node *node, int k);
 void set_output(Node *node, int k, Value *value);
 /// Without the rounding of `widens`.
 void set_exact_output(Node *node, int k, Value *value);
+/// For an output of any kind.
+void set_datum(Node *node, int k, Datum datum);
 
 // --- Attributes. A list that is absent is empty.
 
@@ -128,6 +140,9 @@ Element element_attribute(Node *node, const char *name, Element fallback);
 /// The position of its text in a list that ends with NULL, and whose first entry is the default.
 int choice_attribute(Node *node, const char *name, const char *const *choices);
 #define CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/// The handle of one of the model's own strings. Equal strings have equal handles.
+int64_t string_handle(Node *node, const char *text);
 
 // --- Axes
 

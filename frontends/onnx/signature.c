@@ -3,15 +3,18 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "frontends/onnx/datum.h"
 #include "frontends/onnx/importer.h"
 
 typedef VEC(SizeOption) Sizes;
 
 typedef struct Input {
   const char *name;
-  Element element;
+  Form form;
   bool has_shape;
-  Sizes sizes;
+  Sizes sizes;              // of the tensor, or of each item
+  SizeOption total, length; // of a sequence: its elements, and its items
+  Types parts;
 } Input;
 
 /// A dimension that has a name.
@@ -60,20 +63,26 @@ static bool is_placeholder(const char *name) {
 }
 
 static Input declared_input(Signature *s, Builder *b, const ValueInfoProto *info) {
-  Input in = {.name = info->name, .element = F32};
   const char *title = arena_printf(s->ctx->arena, "input '%s'", info->name);
-  const Onnx__TypeProto__Tensor *type = info->type ? info->type->tensor_type : NULL;
+  Input in = {.name = info->name, .form = declared_form(b, info->type, title)};
+  if (s->ctx->failed) return in;
+  const Onnx__TypeProto__Tensor *type = info->type->tensor_type;
   if (!type) {
-    refuse(b, "%s is not a tensor, which is the only kind of input that is supported", title);
+    in.has_shape = in.form.likeness.rank >= 0;
+    for (int k = 0; k < in.form.likeness.rank; k++) {
+      const Dim *size = in.form.likeness.sizes[k];
+      PUSH(s->ctx->arena, in.sizes, (SizeOption){.size = size ? size->constant : ANY_SIZE});
+    }
     return in;
   }
-  in.element = read_element(b, type->elem_type, title);
   in.has_shape = type->shape;
   for (size_t k = 0; type->shape && k < type->shape->n_dim; k++) {
     const Onnx__TensorShapeProto__Dimension *dim = type->shape->dim[k];
     SizeOption size = {.size = ANY_SIZE};
-    if (dim->has_dim_value && dim->dim_value >= 0) size.size = dim->dim_value;
-    else if (!is_placeholder(dim->dim_param)) size.name = named(s, dim->dim_param)->bounds.name;
+    if (dim->has_dim_value && dim->dim_value >= 0)
+      size.size = dim->dim_value;
+    else if (!is_placeholder(dim->dim_param))
+      size.name = named(s, dim->dim_param)->bounds.name;
     PUSH(s->ctx->arena, in.sizes, size);
   }
   return in;
@@ -104,25 +113,36 @@ static void apply_shape(Signature *s, ShapeOption option) {
             "input '%s' has %d dimensions, but --shape gives it %d: %s\n"
             "  the model declares it as %s%s",
             in->name, in->sizes.count, sizes.count, sizes_text(s->ctx, sizes),
-            element_name(in->element), sizes_text(s->ctx, in->sizes));
+            element_name(in->form.likeness.element), sizes_text(s->ctx, in->sizes));
   FOR_EACH (size, sizes) {
     const char *declared = size_at < in->sizes.count ? in->sizes.items[size_at].name : NULL;
-    if (size.name) named(s, size.name);
-    else if (size.size == ANY_SIZE) sizes.items[size_at].name = declared;
+    if (size.name)
+      named(s, size.name);
+    else if (size.size == ANY_SIZE)
+      sizes.items[size_at].name = declared;
     // The inputs that share the name share the size.
-    else if (declared) named(s, declared)->bounds = (DimOption){declared, size.size, size.size};
+    else if (declared)
+      named(s, declared)->bounds = (DimOption){declared, size.size, size.size};
   }
   in->sizes = sizes;
   in->has_shape = true;
 }
 
+static SizeOption new_size(Signature *s, const char *name) {
+  while (map_get_text(&s->named, name)) name = arena_printf(s->ctx->arena, "%s_", name);
+  return (SizeOption){.name = named(s, name)->bounds.name, .size = ANY_SIZE};
+}
+
 static void name_unnamed_axes(Signature *s, Input *in) {
-  FOR_EACH (size, in->sizes) {
-    if (size.name || size.size != ANY_SIZE) continue;
-    const char *name = arena_printf(s->ctx->arena, "%s_%d", in->name, size_at);
-    while (map_get_text(&s->named, name)) name = arena_printf(s->ctx->arena, "%s_", name);
-    in->sizes.items[size_at].name = named(s, name)->bounds.name;
+  Arena *arena = s->ctx->arena;
+  if (in->form.kind != DATUM_TENSOR) {
+    in->total = new_size(s, arena_printf(arena, "%s_elements", in->name));
+    in->length = new_size(s, arena_printf(arena, "%s_length", in->name));
+    return;
   }
+  FOR_EACH (size, in->sizes)
+    if (!size.name && size.size == ANY_SIZE)
+      in->sizes.items[size_at] = new_size(s, arena_printf(arena, "%s_%d", in->name, size_at));
 }
 
 static void apply_dim(Signature *s, DimOption option) {
@@ -134,7 +154,8 @@ static void apply_dim(Signature *s, DimOption option) {
   else if (option.low < 0 || option.low > option.high)
     fail_as(s->ctx, FAULT_USAGE, NULL, "--dim leaves '%s' no size: %" PRId64 "..%" PRId64,
             option.name, option.low, option.high);
-  else named(s, option.name)->bounds = option;
+  else
+    named(s, option.name)->bounds = option;
 }
 
 // --- The arguments
@@ -161,7 +182,41 @@ static const Type *input_type(Signature *s, Region *body, Input in) {
          MAX_RANK);
   Shape shape = NO_SHAPE;
   FOR_EACH (size, in.sizes) shape_push(&shape, dim_of_size(s, body, size));
-  return tensor_type(s->ctx, in.element, shape);
+  return tensor_type(s->ctx, in.form.likeness.element, shape);
+}
+
+static void type_parts(Signature *s, Region *body, Input *in) {
+  Context *ctx = s->ctx;
+  if (in->form.kind == DATUM_TENSOR) {
+    PUSH(ctx->arena, in->parts, input_type(s, body, *in));
+    return;
+  }
+  Likeness *items = &in->form.likeness;
+  items->rank = in->has_shape && in->sizes.count <= MAX_RANK ? in->sizes.count : MIXED_RANKS;
+  for (int k = 0; k < items->rank; k++) {
+    SizeOption size = in->sizes.items[k];
+    items->sizes[k] = size.name || size.size == ANY_SIZE ? NULL : dim_constant(ctx, size.size);
+  }
+  const Dim *total = dim_of_size(s, body, in->total), *width = dim_constant(ctx, CAIRN_TABLE_WIDTH);
+  PUSH(ctx->arena, in->parts, tensor_type(ctx, items->element, SHAPE(total)));
+  PUSH(ctx->arena, in->parts,
+       tensor_type(ctx, I64, SHAPE(dim_of_size(s, body, in->length), width)));
+  if (in->form.kind & DATUM_OPTIONAL) PUSH(ctx->arena, in->parts, tensor_type(ctx, BOOL, NO_SHAPE));
+}
+
+const char *part_name(Context *ctx, const char *name, int part) {
+  return part ? arena_printf(ctx->arena, "%s.%s", name, part == 1 ? "table" : "present") : name;
+}
+
+void declare_kinds(Op *entry, const char *attribute, Data data) {
+  static const char *const names[] = {"tensor", "sequence", "optional_tensor", "optional_sequence"};
+  Texts kinds = {0};
+  bool all_tensors = true;
+  FOR_EACH (datum, data) {
+    PUSH(entry->ctx->arena, kinds, names[datum.kind]);
+    all_tensors = all_tensors && datum.kind == DATUM_TENSOR;
+  }
+  if (!all_tensors) set_texts(entry, attribute, kinds);
 }
 
 void declare_inputs(Scope *scope, Op *entry, const ImportOptions *options) {
@@ -177,10 +232,16 @@ void declare_inputs(Scope *scope, Op *entry, const ImportOptions *options) {
   FOR_EACH (option, options->dims) apply_dim(&s, option);
 
   // All the symbols come before the first tensor.
-  Types types = {0};
-  FOR_EACH (in, s.inputs) PUSH(s.ctx->arena, types, input_type(&s, body_of(entry), in));
+  for (int k = 0; k < s.inputs.count; k++) type_parts(&s, body_of(entry), &s.inputs.items[k]);
+  Data data = {0};
   FOR_EACH (in, s.inputs) {
-    Value *argument = add_arg(body_of(entry), types.items[in_at]);
-    define_name(scope, in.name, (Datum){.tensor = argument});
+    Values parts = {0};
+    FOR_EACH (type, in.parts) {
+      PUSH(s.ctx->arena, parts, add_arg(body_of(entry), type));
+      parts.items[type_at]->name = part_name(s.ctx, in.name, type_at);
+    }
+    PUSH(s.ctx->arena, data, take_parts(&importer->builder, &parts, in.form));
+    define_name(scope, in.name, data.items[in_at]);
   }
+  declare_kinds(entry, "input_kinds", data);
 }

@@ -25,7 +25,6 @@ typedef struct Stored {
 Element read_element(Builder *b, int64_t number, const char *what) {
   if (number == COMPLEX64 || number == COMPLEX128)
     refuse(b, "%s holds complex numbers, which are not supported", what);
-  else if (number == STRING) refuse(b, "%s holds strings, which are not supported", what);
   else if (number <= NO_ELEMENT || number >= INDEX)
     refuse(b, "%s has the unknown element type %" PRId64, what, number);
   return b->ctx->failed ? F32 : (Element)number;
@@ -75,11 +74,16 @@ static const Blob *map_external(Context *ctx, const char *model, const char *loc
   char real[PATH_MAX];
   struct stat status;
   const Blob *file = NULL;
-  if (*location == '/') *reason = "the path must be relative to the model's folder";
-  else if (!realpath(path, real) || stat(real, &status)) *reason = strerror(errno);
-  else if (!is_beside_model(ctx->arena, real, model)) *reason = "it is outside the model's folder";
-  else if (!S_ISREG(status.st_mode)) *reason = "it is not a regular file";
-  else if (!(file = blob_map_file(ctx, path))) *reason = strerror(errno);
+  if (*location == '/')
+    *reason = "the path must be relative to the model's folder";
+  else if (!realpath(path, real) || stat(real, &status))
+    *reason = strerror(errno);
+  else if (!is_beside_model(ctx->arena, real, model))
+    *reason = "it is outside the model's folder";
+  else if (!S_ISREG(status.st_mode))
+    *reason = "it is not a regular file";
+  else if (!(file = blob_map_file(ctx, path)))
+    *reason = strerror(errno);
   return file;
 }
 
@@ -135,6 +139,31 @@ static const Blob *listed_bytes(Stored *t) {
   return blob;
 }
 
+// --- Strings
+
+int64_t intern_string(Context *ctx, Storage *storage, const char *text) {
+  if (!storage->strings.count) PUSH(ctx->arena, storage->strings, "");
+  uintptr_t handle = (uintptr_t)map_get_text(&storage->handles, text);
+  if (handle || !*text) return (int64_t)handle;
+  handle = (uintptr_t)storage->strings.count;
+  map_put_text(ctx->arena, &storage->handles, text, (const void *)handle);
+  PUSH(ctx->arena, storage->strings, text);
+  return (int64_t)handle;
+}
+
+static const Blob *string_handles(Stored *t) {
+  Context *ctx = t->b->ctx;
+  Blob *blob = blob_allocate(ctx, t->b->location, t->proto->n_string_data * sizeof(int64_t));
+  for (size_t k = 0; blob && k < t->proto->n_string_data; k++) {
+    ProtobufCBinaryData bytes = t->proto->string_data[k];
+    const char *text = bytes.len ? arena_copy_text(ctx->arena, (char *)bytes.data, bytes.len) : "";
+    if (strlen(text) != bytes.len) refuse(t->b, "%s has a string with a NUL in it", t->title);
+    Scalar handle = {.integer = intern_string(ctx, t->storage, text)};
+    scalar_store(I64, (void *)blob->bytes, (int64_t)k, handle);
+  }
+  return blob;
+}
+
 // --- Elements
 
 static int stored_bits(Element element) {
@@ -159,10 +188,12 @@ static bool read_shape(Stored *t, const int64_t *sizes, size_t rank) {
   t->count = 1;
   int64_t extent = 64; // in bits, were it not empty
   for (size_t k = 0; k < rank && !t->b->ctx->failed; k++) {
-    if (sizes[k] < 0) refuse(t->b, "%s has the negative size %" PRId64, t->title, sizes[k]);
+    if (sizes[k] < 0)
+      refuse(t->b, "%s has the negative size %" PRId64, t->title, sizes[k]);
     else if (sizes[k] && __builtin_mul_overflow(extent, sizes[k], &extent))
       refuse(t->b, "%s is too large: the product of its sizes overflows", t->title);
-    else t->count *= sizes[k];
+    else
+      t->count *= sizes[k];
     shape_push(&t->shape, number(t->b, sizes[k]));
   }
   return !t->b->ctx->failed;
@@ -178,9 +209,10 @@ static const Blob *read_elements(Stored *t) {
   uint64_t expected = ((uint64_t)t->count * (uint64_t)stored_bits(t->element) + 7) / 8;
   bool is_external = p->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL;
   bool is_listed = p->n_int32_data || p->n_int64_data || p->n_uint64_data;
-  const Blob *bytes = is_external ? external_bytes(t, expected)
-                      : is_listed ? listed_bytes(t)
-                                  : raw_bytes(t);
+  const Blob *bytes = t->element == STRING ? string_handles(t)
+                      : is_external        ? external_bytes(t, expected)
+                      : is_listed          ? listed_bytes(t)
+                                           : raw_bytes(t);
   if (!bytes) return NULL;
   if (bytes->size != expected) {
     refuse(t->b, "%s has %zu bytes of data, but its %" PRId64 " elements of type %s take %" PRIu64,

@@ -75,6 +75,15 @@ typedef struct cairn_value {
   struct cairn_value *items;
 } cairn_value;
 
+/// Compiled code takes and gives a sequence as two tensors: its items' elements end to end, and an
+/// int64 table with a row of these columns for each item. `cairn_run` does the packing.
+enum {
+  CAIRN_TABLE_OFFSET, // of the item's first element
+  CAIRN_TABLE_RANK,
+  CAIRN_TABLE_SIZES,
+  CAIRN_TABLE_WIDTH = CAIRN_TABLE_SIZES + CAIRN_MAX_RANK
+};
+
 typedef enum cairn_status {
   CAIRN_OK = 0,
   CAIRN_BAD_CONTEXT = 1,      // its `size` is too small. Nothing is recorded in it
@@ -111,8 +120,29 @@ typedef void cairn_parallel_for(void *pool, cairn_task *task, void *closure, int
 /// Says that the description's `kernel` has just ended, and how much work it did.
 typedef void cairn_trace(void *user, int32_t kernel, int64_t flops, int64_t bytes);
 
-/// Functions that a model needs from the runtime library. Models of numeric tensors need none.
-typedef struct cairn_helpers cairn_helpers;
+/// What compiled code may ask about strings, which it knows by handle. Equal strings have equal
+/// handles, and the description's `strings` have the first. Below, s and t are handles.
+typedef enum cairn_helper {
+  CAIRN_JOIN,      // (s, t): one after the other
+  CAIRN_LOWER,     // (s): in lower case
+  CAIRN_UPPER,     // (s)
+  CAIRN_MATCHES,   // (s, t): 1 if all of s matches the regular expression t, else 0
+  CAIRN_SLICE,     // (s, begin, end): those bytes of s
+  CAIRN_LENGTH,    // (s): in bytes
+  CAIRN_BYTE,      // (s, position): that byte, or 0 outside s
+  CAIRN_FIND,      // (s, t, from): where t next occurs in s, or else the length of s
+  CAIRN_OF_NUMBER, // (bits, dtype): the text of a float32, float64, int64 or uint64
+  CAIRN_IS_NUMBER, // (s): 1 or 0
+  CAIRN_TO_NUMBER, // (s, dtype): the bits of a float64, int64 or uint64. It never fails
+} cairn_helper;
+
+/// Models of numeric tensors need none.
+typedef struct cairn_helpers {
+  /// Takes a cairn_helper and its arguments, and fails with a negative result. Only the thread that
+  /// called the model calls it.
+  int64_t (*call)(void *user, int32_t helper, int64_t first, int64_t second, int64_t third);
+  void *user;
+} cairn_helpers;
 
 /// All that one call uses. Zero it, set `size`, and fill in what you have.
 typedef struct cairn_run_context {

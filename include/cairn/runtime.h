@@ -43,9 +43,11 @@ typedef struct cairn_axis_info {
   int32_t symbol;   // which of the description's symbols it is, or -1
 } cairn_axis_info;
 
+/// Only a tensor has axes here.
 typedef struct cairn_value_info {
   const char *name;
-  int32_t kind, dtype, rank;
+  int32_t kind, item_kind; // each a cairn_kind; the second is that of an optional's value
+  int32_t dtype, rank;
   cairn_axis_info axes[CAIRN_MAX_RANK];
 } cairn_value_info;
 
@@ -74,6 +76,8 @@ typedef struct cairn_description {
   const cairn_site_info *sites;
   const void *plan; // the stored memory plan
   size_t plan_size;
+  int32_t string_count;       // 0 unless the model works with strings
+  const char *const *strings; // those that it holds, by handle
 } cairn_description;
 
 /// Reads a shared library or an object file for any target, without loading it. NULL on failure.
@@ -147,9 +151,10 @@ typedef struct cairn_runner cairn_runner;
 CAIRN_API cairn_runner *cairn_runner_create(const cairn_model *model, cairn_pool *pool);
 CAIRN_API void cairn_runner_destroy(cairn_runner *runner);
 
-/// Runs the model. Inputs and outputs are in the description's order; see `cairn_tensor`. Whatever
-/// the status, pass each output to `cairn_value_release` in the end. After a failure the runner
-/// stays usable.
+/// Runs the model. Inputs and outputs are in the description's order; see `cairn_tensor`. Here
+/// a string is a `const char *`, and an output that is not a tensor of numbers is always allocated.
+/// Whatever the status, pass each output to `cairn_value_release` in the end. After a failure the
+/// runner stays usable.
 CAIRN_API cairn_status cairn_run(cairn_runner *runner, const cairn_value *inputs,
                                  int32_t input_count, cairn_value *outputs, int32_t output_count);
 /// Why the last call failed, or "". Valid until the next call.

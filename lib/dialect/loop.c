@@ -135,6 +135,19 @@ Value *root_buffer(Value *buffer) {
   return buffer;
 }
 
+// --- Others
+
+Value *dot(Builder *b, Element part, Value *left, Value *right, Value *sum) {
+  Value *next = emit_value(b, OP_DOT, VALUES(left, right, sum), NO_DIMS, sum->type);
+  set_text(next->op, "part", element_name(part));
+  return next;
+}
+
+Element dot_part(const Op *op) {
+  const char *name = get_text(op, "part", "");
+  return element_named(name, strlen(name));
+}
+
 const Dim *worker_count(Builder *b) {
   Op *function = b->region->owner;
   if (function->kind != OP_FUNC) function = enclosing(function, OP_FUNC);

@@ -45,11 +45,11 @@ static Value *with_dense_channels(Builder *b, Value *x) {
 }
 
 /// [front..., depth..., n] as [front..., panels, depth..., width].
-static Value *pack_panels(Packer *p, Value *weights, int front) {
+static Value *pack_panels(Packer *p, Value *weights, int front, const Dim *rows) {
   Builder *b = &p->b;
   Shape from = shape_of(weights);
   const Dim *columns = from.at[from.rank - 1];
-  int width = choose_tile_width(p->target, element_of(weights), columns);
+  int width = choose_tile_width(p->target, element_of(weights), rows, columns);
   Shape shape = shape_join(shape_slice(from, 0, front), SHAPE(dim_ceildiv_int(columns, width)));
   shape = shape_join(shape, shape_slice(from, front, from.rank - 1));
   shape_push(&shape, number(b, width));
@@ -82,6 +82,19 @@ static Value *reorder_from(Builder *b, Value *x, int first, Ints order) {
   return transpose(b, x, (Ints){axes, rank_of(x), 0});
 }
 
+/// How many of the rows, which are the first `rank` axes, lie an even stride apart.
+static const Dim *line_length(Value *left, int rank) {
+  Shape strides = layout_of(left).strides;
+  const Dim *length = dim_constant(left->type->ctx, 1), *stride = NULL;
+  for (int axis = rank - 1; axis >= 0; axis--) {
+    if (dim_is(size_of(left, axis), 1)) continue;
+    if (!stride) stride = strides.at[axis];
+    if (strides.at[axis] != dim_mul(stride, length)) break;
+    length = dim_mul(length, size_of(left, axis));
+  }
+  return length;
+}
+
 /// [rows..., groups, depth...] times [groups, depth..., n].
 static Value *product(Packer *p, Value *left, Value *right, const Type *type) {
   Builder *b = &p->b;
@@ -89,7 +102,7 @@ static Value *product(Packer *p, Value *left, Value *right, const Type *type) {
   left = addressable(b, left);
   Ints order = depth_order(p, left, first);
   left = reorder_from(b, left, first, order);
-  Value *panels = pack_panels(p, reorder_from(b, right, 1, order), 1);
+  Value *panels = pack_panels(p, reorder_from(b, right, 1, order), 1, line_length(left, first - 1));
   return emit_value(b, OP_PRODUCT, VALUES(left, panels), NO_DIMS, type);
 }
 
@@ -194,7 +207,10 @@ static Value *winograd_conv(Packer *p, Op *op, int tile) {
   Value *transform = tensor_of_bytes(b, F32, shape_of_ints(b->ctx, INTS(points, 9)), kronecker);
   Value *weights =
       reshape(b, matmul(b, transform, taps), shape_join(SHAPE(number(b, points)), inner));
-  Value *y = emit_value(b, OP_WINOGRAD, VALUES(x, pack_panels(p, weights, 0)), op->dims,
+  const Dim *patches = size_of(x, 0);
+  for (int axis = 1; axis <= 2; axis++)
+    patches = dim_mul(patches, dim_ceildiv_int(size_of(result(op, 0), axis), tile));
+  Value *y = emit_value(b, OP_WINOGRAD, VALUES(x, pack_panels(p, weights, 0, patches)), op->dims,
                         result(op, 0)->type);
   set_int(y->op, "tile", tile);
   return y;

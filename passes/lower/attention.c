@@ -3,7 +3,7 @@
 // A task packs one head's Kᵀ and V, and then takes its queries one tile of rows at a time. The
 // scores of those rows never leave the cache. Nothing here knows that f is a softmax, so masks,
 // scales and guards of any spelling come along.
-#include "passes/lower/tile.h"
+#include "passes/lower/schedule.h"
 #include "passes/lower/tile_shape.h"
 #include "support/integer.h"
 
@@ -18,7 +18,9 @@ typedef struct Attention {
   Op *first, *second;
   Strided queries;
   const Dim *query_count, *key_count, *row_length;
-  int height, key_width, value_width;
+  int key_width, value_width;
+  Tile tile; // what the two products share
+  RowSplit split;
 
   Index head;  // of the current task
   Value *rows; // [height, row_length]
@@ -63,7 +65,14 @@ static Value *pack_right_side(Attention *a, Value *tensor, int width) {
   const Dim *panel_size = dim_mul_int(size_of(tensor, -2), width);
   Value *packed = alloc_buffer(b, element_of(tensor), SHAPE(dim_mul(panels, panel_size)));
   For panel = begin_count(b, LOOP_SERIAL, panels);
-  emit_panel(a->l, tensor, a->head, panel.i, width, packed, dim_mul(panel.i, panel_size));
+  Panel part = {tensor,
+                a->head,
+                number(b, 0),
+                size_of(tensor, -2),
+                dim_mul_int(panel.i, width),
+                piece_size(size_of(tensor, -1), width, panel.i),
+                width};
+  emit_panel(a->l, part, packed, dim_mul(panel.i, panel_size));
   end_for(b, panel, NO_VALUES);
   return packed;
 }
@@ -82,10 +91,8 @@ static void emit_query_tile(Attention *a, const Dim *index, Value *keys, Value *
   Builder *b = &a->l->b;
   Strided q = a->queries;
   int rank = q.strides.rank;
-  a->first_row = dim_mul_int(index, a->height);
-  Tile common = {.height = a->height,
-                 .rows = piece_size(a->query_count, a->height, index),
-                 .all_rows = a->query_count};
+  Tile common = a->tile;
+  a->first_row = take_rows(b, &common, a->split, index);
 
   Tile scores = common;
   scores.width = a->key_width;
@@ -120,7 +127,7 @@ static void emit_tiled(Attention *a, const Dim *shares, const Dim *share) {
   Builder *b = &a->l->b;
   Value *keys = pack_right_side(a, operand(a->first, 1), a->key_width);
   Value *values = pack_right_side(a, operand(a->second, 1), a->value_width);
-  For tile = begin_share(b, dim_ceildiv_int(a->query_count, a->height), shares, share);
+  For tile = begin_share(b, a->split.tiles, shares, share);
   emit_query_tile(a, tile.i, keys, values);
   end_for(b, tile, NO_VALUES);
 }
@@ -147,8 +154,8 @@ static void emit_untiled(Attention *a) {
 
 static void emit_task(Attention *a, const Dim *shares, const Dim *share) {
   Builder *b = &a->l->b;
-  a->rows =
-      alloc_buffer(b, element_of(result(a->first, 0)), SHAPE(number(b, a->height), a->row_length));
+  a->rows = alloc_buffer(b, element_of(result(a->first, 0)),
+                         SHAPE(number(b, a->tile.height), a->row_length));
   Value *few = a->queries.buffer ? holds_le(b, a->query_count, number(b, THIN_ROWS))
                                  : constant_bool(b, true);
   Op *branch = begin_if(b, few);
@@ -170,10 +177,12 @@ bool emit_attention(Lowering *l, const Stage *scores, const Stage *mixing) {
   a.queries = strided_operand(b, operand(a.first, 0));
   a.query_count = shape.at[shape.rank - 2];
   a.key_count = shape.at[shape.rank - 1];
-  a.key_width = choose_tile_width(l->target, type, a.key_count);
-  a.value_width = choose_tile_width(l->target, type, size_of(result(a.second, 0), -1));
-  a.height =
+  a.key_width = choose_tile_width(l->target, type, a.query_count, a.key_count);
+  a.value_width =
+      choose_tile_width(l->target, type, a.query_count, size_of(result(a.second, 0), -1));
+  a.tile.height =
       choose_tile_height(l->target, type, (int)max_int(a.key_width, a.value_width), a.query_count);
+  a.split = split_rows(b, &a.tile, a.query_count);
   a.row_length =
       dim_add_int(dim_mul_int(dim_ceildiv_int(a.key_count, a.key_width), a.key_width), ROW_PADDING);
 
@@ -181,7 +190,7 @@ bool emit_attention(Lowering *l, const Stage *scores, const Stage *mixing) {
   if (a.queries.buffer) {
     const Dim *wanted = dim_ceildiv(dim_mul_int(worker_count(b), 2), dim_max_int(head_count, 1));
     const Dim *most =
-        dim_floordiv_int(a.query_count, (int64_t)a.height * TILES_TO_AMORTIZE_PACKING);
+        dim_floordiv_int(a.query_count, (int64_t)a.tile.height * TILES_TO_AMORTIZE_PACKING);
     shares = name_dim(b, "shares", dim_max_int(dim_min(wanted, most), 1), shares, NULL);
   }
   For task = begin_count(b, LOOP_PARALLEL, dim_mul(head_count, shares));

@@ -1,6 +1,6 @@
 // The schedule of a depthwise convolution. It has no sum over channels to tile, so the channels
 // become the lanes. A strip of neighbouring outputs shares its weights and most of its inputs.
-#include "passes/lower/tile.h"
+#include "passes/lower/lowering.h"
 #include "support/integer.h"
 
 enum { WIDEST_WINDOW = 32 };

@@ -10,167 +10,217 @@
 // Where the last loops are written out, LLVM keeps `sums` in registers too.
 #include "passes/lower/tile.h"
 
+#include "passes/lower/tile_shape.h"
 #include "support/integer.h"
 
-enum { LONGEST_UNROLLED_DEPTH = 4, CHEAP_EPILOGUE = 8, CACHE_LINE = 64 };
+enum {
+  CACHE_LINE = 64,
+  SHORT_DEPTH = 4,    // is written out in full
+  UNROLLED_WORK = 48, // multiply-adds, beside which a loop's own instructions are few
+};
 
-static void emit_prefetch(Builder *b, const Tile *t, const Dim *step) {
-  const Dim *position = dim_add(t->ahead, dim_mul(step, t->ahead_step));
-  set_int(emit(b, OP_PREFETCH, VALUES(t->right), DIMS(position)), "level", 2);
+/// One version of the loop along the depth.
+typedef struct Variant {
+  int height;
+  bool is_main; // the tallest, where the tiles are many: unrolled, with a single prefetch
+} Variant;
+
+static Element sum_element(const Tile *t) {
+  return t->part ? dot_sum_element(t->part) : element_of(t->left);
 }
 
-static void emit_sums(Lowering *l, const Tile *t, int height, Value *sums) {
-  Builder *b = &l->b;
-  Element type = element_of(sums);
-  int lanes = (int)gcd_int(target_lanes(l->target, type), t->width), vectors = t->width / lanes;
-  For lane = begin_count(b, LOOP_VECTOR, number(b, lanes));
-  Values zeros = {0}, right = {0}, next = {0};
-  Value *zero = constant_int(b, scalar_type(b->ctx, type), 0);
-  for (int k = 0; k < height * vectors; k++) PUSH(b->ctx->arena, zeros, zero);
+static int lines_per_step(const Tile *t) {
+  return (int)ceil_div((int64_t)t->width * element_bytes(element_of(t->left)), CACHE_LINE);
+}
 
-  Nest nest = begin_nest(b, LOOP_SERIAL, t->depth, zeros);
-  Op *innermost = nest.depth ? nest.loops[nest.depth - 1].op : NULL;
-  if (innermost && height == t->height && dim_is_constant(loop_end(innermost)) &&
-      loop_end(innermost)->constant <= LONGEST_UNROLLED_DEPTH)
-    set_loop_kind(innermost, LOOP_UNROLLED);
-  const Dim *step = linear_offset(b->ctx, nest.index, dense_strides(b->ctx, t->depth));
-  const Dim *right_at = dim_add(dim_add(t->right_offset, dim_mul_int(step, t->width)), lane.i);
-  const Dim *left_at = dim_add(t->left_offset, linear_offset(b->ctx, nest.index, t->depth_strides));
-  if (t->ahead) emit_prefetch(b, t, step);
-  for (int64_t v = 0; v < vectors; v++)
-    PUSH(b->ctx->arena, right, load(b, t->right, SHAPE(dim_add_int(right_at, v * lanes))));
-  for (int r = 0; r < height; r++) {
-    Value *left = load(b, t->left, SHAPE(dim_add(left_at, dim_mul_int(t->row_stride, r))));
-    FOR_EACH (column, right)
-      PUSH(b->ctx->arena, next, multiply_add(b, left, column, nest.carried.items[next.count]));
+static int lanes_of(Target target, const Tile *t) {
+  return (int)gcd_int(target_lanes(target, sum_element(t)), t->width);
+}
+
+/// How many steps the main variant takes at once.
+static int64_t unrolling(Target target, const Tile *t) {
+  const Dim *innermost = t->depth.rank ? t->depth.at[t->depth.rank - 1] : NULL;
+  if (!innermost || !dim_is_constant(innermost) || !innermost->constant) return 1;
+  if (innermost->constant <= SHORT_DEPTH) return innermost->constant;
+  int64_t steps = min_int(UNROLLED_WORK / (t->height * t->width / lanes_of(target, t)), 4);
+  while (steps > 1 && innermost->constant % steps) steps--;
+  return max_int(steps, 1);
+}
+
+// --- The sums
+
+/// Several streams, far apart, keep more requests in flight than one.
+static void emit_prefetches(Builder *b, const Tile *t, const Dim *step, int streams) {
+  const Dim *position = dim_add(t->prefetch.position, dim_mul(step, t->prefetch.step));
+  for (int k = 0; k < streams; k++) {
+    const Dim *start = dim_mul_int(dim_floordiv_int(t->prefetch.block, streams), k);
+    set_int(emit(b, OP_PREFETCH, VALUES(t->right), DIMS(dim_add(position, start))), "level", 2);
   }
-  Values totals = end_nest(b, &nest, next);
+}
 
-  for (int k = 0; k < totals.count; k++)
-    store(b, totals.items[k], sums,
-          SHAPE(number(b, k / vectors), dim_add_int(lane.i, (int64_t)(k % vectors) * lanes)));
+static const Dim *step_at(Builder *b, const Tile *t, Index k) {
+  return linear_offset(b->ctx, k, dense_strides(b->ctx, t->depth));
+}
+
+static Values add_step(Builder *b, const Tile *t, Index k, const Dim *lane, int lanes,
+                       Values sums) {
+  const Dim *right_at =
+      dim_add(dim_add(t->right_offset, dim_mul_int(step_at(b, t, k), t->width)), lane);
+  const Dim *left_at = dim_add(t->left_offset, linear_offset(b->ctx, k, t->depth_strides));
+  Values right = {0}, next = {0};
+  for (int column = 0; column < t->width; column += lanes)
+    PUSH(b->ctx->arena, right, load(b, t->right, SHAPE(dim_add_int(right_at, column))));
+  for (int r = 0; next.count < sums.count; r++) {
+    Value *left = load(b, t->left, SHAPE(dim_add(left_at, dim_mul_int(t->row_stride, r))));
+    FOR_EACH (column, right) {
+      Value *sum = sums.items[next.count];
+      PUSH(b->ctx->arena, next,
+           t->part ? dot(b, t->part, left, column, sum) : multiply_add(b, left, column, sum));
+    }
+  }
+  return next;
+}
+
+static Index register_position(Builder *b, const Tile *t, int k, const Dim *lane, int lanes) {
+  return SHAPE(number(b, k * lanes / t->width), dim_add_int(lane, k * lanes % t->width));
+}
+
+static void emit_sums(Lowering *l, const Tile *t, Variant variant, Value *sums) {
+  Builder *b = &l->b;
+  int lanes = lanes_of(l->target, t), last = t->depth.rank - 1;
+  int64_t steps = variant.is_main ? unrolling(l->target, t) : 1;
+  For lane = begin_count(b, LOOP_VECTOR, number(b, lanes));
+  Values totals = {0};
+  Value *zero = constant_int(b, scalar_type(b->ctx, sum_element(t)), 0);
+  for (int k = 0; k < variant.height * t->width / lanes; k++)
+    PUSH(b->ctx->arena, totals,
+         t->partial ? load(b, sums, register_position(b, t, k, lane.i, lanes)) : zero);
+
+  Shape depth = t->depth;
+  if (steps > 1) depth.at[last] = dim_floordiv_int(depth.at[last], steps);
+  Nest nest = begin_nest(b, LOOP_SERIAL, depth, totals);
+  Index k = nest.index;
+  if (steps > 1) k.at[last] = dim_mul_int(k.at[last], steps);
+  if (t->prefetch.position)
+    emit_prefetches(b, t, step_at(b, t, k), variant.is_main ? 1 : lines_per_step(t));
+  For step = begin_for(b, LOOP_UNROLLED, number(b, 0), number(b, steps), nest.carried);
+  if (steps > 1) k.at[last] = dim_add(k.at[last], step.i);
+  totals = end_nest(b, &nest, end_for(b, step, add_step(b, t, k, lane.i, lanes, step.carried)));
+
+  FOR_EACH (total, totals) store(b, total, sums, register_position(b, t, total_at, lane.i, lanes));
   end_for(b, lane, NO_VALUES);
 }
 
 /// Finds the code for a height between `low` and `high` by bisection.
 static void emit_sums_between(Lowering *l, const Tile *t, int low, int high, Value *sums) {
   Builder *b = &l->b;
-  if (low == high) {
-    emit_sums(l, t, low, sums);
+  if (low >= high) {
+    emit_sums(l, t, (Variant){high, false}, sums);
     return;
   }
-  // Two heights are all that a fixed number of rows can have.
-  bool fixed = dim_is_constant(t->all_rows);
-  int split = high == t->height ? high : (low + high + 1) / 2;
+  int split = (low + high + 1) / 2;
   Op *branch = begin_if(b, holds_le(b, number(b, split), t->rows));
   emit_sums_between(l, t, split, high, sums);
   begin_else(b, branch, NO_VALUES);
-  emit_sums_between(l, t, low, fixed ? low : split - 1, sums);
+  emit_sums_between(l, t, low, split - 1, sums);
   end_if(b, branch, NO_VALUES);
 }
 
-static Value *local_sums(Builder *b, const Tile *t) {
-  return local_buffer(b, element_of(t->left), shape_of_ints(b->ctx, INTS(t->height, t->width)));
+// --- The tile
+
+static Value *place_sums(Builder *b, const Tile *t) {
+  if (t->partial) return t->partial;
+  return local_buffer(b, sum_element(t), shape_of_ints(b->ctx, INTS(t->height, t->width)));
 }
 
-static void drain(Builder *b, const Tile *t, Value *sums, LoopKind kind, const Dim *rows,
-                  const Dim *columns) {
+static void drain(Builder *b, const Tile *t, Value *sums, LoopKind kind, const Dim *rows) {
+  Op *complete = t->partial ? begin_if(b, t->is_last) : NULL;
   For row = begin_count(b, kind, rows);
-  For column = begin_count(b, LOOP_INDEPENDENT, columns);
+  For column = begin_count(b, LOOP_INDEPENDENT, t->columns);
   t->sink.put(t->sink.data, row.i, column.i, load(b, sums, SHAPE(row.i, column.i)));
   end_for(b, column, NO_VALUES);
   end_for(b, row, NO_VALUES);
+  if (complete) end_if(b, complete, NO_VALUES);
 }
 
-static void emit_whole_tile(Lowering *l, const Tile *t) {
+/// The conditions for the main variant, as expressions that are then not negative.
+static Dims main_conditions(Builder *b, const Tile *t) {
+  Dims conditions = {0};
+  if (t->shortest < t->height) PUSH(b->ctx->arena, conditions, dim_add_int(t->rows, -t->height));
+  if (t->prefetch.position) PUSH(b->ctx->arena, conditions, dim_mul_int(t->prefetch.is_eager, -1));
+  return conditions;
+}
+
+static void emit_whole_tile(Lowering *l, Tile t) {
   Builder *b = &l->b;
-  Value *sums = local_sums(b, t);
-  emit_sums(l, t, t->height, sums);
-  drain(b, t, sums, LOOP_UNROLLED, number(b, t->height),
-        dim_is_constant(t->columns) ? t->columns : number(b, t->width));
+  Value *sums = place_sums(b, &t);
+  emit_sums(l, &t, (Variant){t.height, true}, sums);
+  if (!dim_is_constant(t.columns)) t.columns = number(b, t.width);
+  drain(b, &t, sums, LOOP_UNROLLED, number(b, t.height));
 }
 
-static void emit_any_tile(Lowering *l, const Tile *t, bool may_be_tall) {
-  Value *sums = local_sums(&l->b, t);
-  const Dim *rest = dim_mod_int(t->all_rows, t->height);
-  int low = !dim_is_constant(rest) ? 1 : rest->constant ? (int)rest->constant : t->height;
-  int high = may_be_tall ? t->height : dim_is_constant(rest) ? low : t->height - 1;
-  if (dim_is_constant(t->rows)) low = high = (int)max_int(t->rows->constant, 1);
-  emit_sums_between(l, t, low, high, sums);
-  drain(&l->b, t, sums, LOOP_SERIAL, t->rows, t->columns);
+static void emit_any_tile(Lowering *l, const Tile *t, bool may_be_main) {
+  Builder *b = &l->b;
+  bool may_be_eager = t->prefetch.position && !dim_is(t->prefetch.is_eager, 0);
+  Value *sums = place_sums(b, t);
+  Value *is_main = may_be_main ? holds(b, main_conditions(b, t)) : constant_bool(b, false);
+  Op *branch = begin_if(b, is_main);
+  if (!is_uniformly(is_main, 0)) emit_sums(l, t, (Variant){t->height, true}, sums);
+  begin_else(b, branch, NO_VALUES);
+  if (!is_uniformly(is_main, 1))
+    emit_sums_between(l, t, t->shortest, may_be_eager ? t->height : t->height - 1, sums);
+  end_if(b, branch, NO_VALUES);
+  drain(b, t, sums, LOOP_SERIAL, t->rows);
 }
 
 void emit_tile(Lowering *l, const Tile *t) {
   Builder *b = &l->b;
-  const Dim *spare_columns =
-      dim_is_constant(t->columns) ? number(b, 0) : dim_add_int(t->columns, -t->width);
-  Value *whole = t->sink.is_cheap ? holds(b, DIMS(dim_add_int(t->rows, -t->height), spare_columns))
-                                  : constant_bool(b, false);
-  if (is_uniformly(whole, 1)) {
-    emit_whole_tile(l, t);
-  } else if (is_uniformly(whole, 0)) {
+  if (!t->sink.is_cheap || t->partial) {
     emit_any_tile(l, t, true);
-  } else {
-    Op *branch = begin_if(b, whole);
-    emit_whole_tile(l, t);
-    begin_else(b, branch, NO_VALUES);
-    emit_any_tile(l, t, !dim_is(spare_columns, 0));
-    end_if(b, branch, NO_VALUES);
+    return;
   }
+  Dims conditions = main_conditions(b, t);
+  bool may_be_narrow = !dim_is_constant(t->columns);
+  if (may_be_narrow) PUSH(b->ctx->arena, conditions, dim_add_int(t->columns, -t->width));
+  Value *whole = holds(b, conditions);
+  Op *branch = begin_if(b, whole);
+  if (!is_uniformly(whole, 0)) emit_whole_tile(l, *t);
+  begin_else(b, branch, NO_VALUES);
+  if (!is_uniformly(whole, 1)) emit_any_tile(l, t, may_be_narrow);
+  end_if(b, branch, NO_VALUES);
 }
 
-// --- What the schedules around a tile share
+// --- Rows and prefetches
 
-const Dim *share_begin(const Dim *total, const Dim *shares, const Dim *k) {
-  return dim_floordiv(dim_mul(k, total), shares);
+RowSplit split_rows(Builder *b, Tile *tile, const Dim *rows) {
+  const Dim *zero = number(b, 0), *height = number(b, tile->height);
+  RowSplit split = {dim_ceildiv(rows, height), height, zero};
+  tile->shortest = shortest_tile(rows, tile->height);
+  if (tile->shortest == tile->height) return split;
+  const Dim *divisor = dim_max_int(split.tiles, 1);
+  split.base = name_dim(b, "base", dim_floordiv(rows, divisor), zero, height);
+  split.extra = name_dim(b, "extra", dim_sub(rows, dim_mul(split.base, divisor)), zero, NULL);
+  return split;
 }
 
-For begin_share(Builder *b, const Dim *total, const Dim *shares, const Dim *k) {
-  const Dim *begin = name_dim(b, "begin", share_begin(total, shares, k), number(b, 0), total);
-  const Dim *end =
-      name_dim(b, "end", share_begin(total, shares, dim_add_int(k, 1)), number(b, 0), total);
-  return begin_for(b, LOOP_SERIAL, begin, end, NO_VALUES);
+const Dim *take_rows(Builder *b, Tile *tile, RowSplit split, const Dim *k) {
+  const Dim *rows = dim_add(split.base, dim_step(dim_add_int(dim_sub(split.extra, k), -1)));
+  tile->rows = name_dim(b, "rows", rows, number(b, tile->shortest), number(b, tile->height));
+  if (dim_is(split.extra, 0)) return dim_mul(k, split.base);
+  const Dim *first = dim_add(dim_mul(k, split.base), dim_min(k, split.extra));
+  return name_dim(b, "first_row", first, number(b, 0), NULL);
 }
 
-const Dim *prefetch_step(Builder *b, const Tile *tile, const Dim *tiles) {
-  const Dim *step = dim_ceildiv(number(b, tile->width), dim_max_int(tiles, 1));
-  step = dim_min_int(step, CACHE_LINE / element_bytes(element_of(tile->right)));
-  return name_dim(b, "step", step, number(b, 1), number(b, tile->width));
-}
-
-bool is_thin_matmul(const Op *op) {
-  return size_of(result(op, 0), -2)->range.high <= THIN_ROWS ||
-         size_of(result(op, 0), -1)->range.high <= THIN_ROWS;
-}
-
-bool has_cheap_epilogue(const Stage *stage) {
-  int cost = 0;
-  FOR_OPS (op, stage->domain.root->parent)
-    if (has_trait(op, ELEMENTWISE)) cost += scalar_cost(op);
-  return cost <= CHEAP_EPILOGUE;
-}
-
-Strided strided_operand(Builder *b, Value *tensor) {
-  Layout layout = layout_of(tensor);
-  if (!layout.offset || !defined_by(layout.source, OP_READ)) return (Strided){0};
-  return (Strided){flat_view(b, operand(layout.source->op, 0)), layout.offset, layout.strides};
-}
-
-void emit_panel(Lowering *l, Value *tensor, Index batch, const Dim *panel, int width,
-                Value *scratch, const Dim *offset) {
+Prefetch plan_prefetch(Lowering *l, const Tile *tile, const Dim *tiles, const Dim *block) {
   Builder *b = &l->b;
-  Shape shape = SHAPE(size_of(tensor, -2), number(b, width));
-  const Dim *columns = piece_size(size_of(tensor, -1), width, panel);
-  // The columns past the end are never used, but must not be slow to multiply, as denormals are.
-  for (int padding = 0; padding <= !dim_is(columns, width); padding++) {
-    For k = begin_count(b, LOOP_INDEPENDENT, shape.at[0]);
-    For j = begin_for(b, LOOP_INDEPENDENT, padding ? columns : number(b, 0),
-                      padding ? shape.at[1] : columns, NO_VALUES);
-    Index position = shape_join(batch, SHAPE(k.i, dim_add(dim_mul_int(panel, width), j.i)));
-    Value *x = padding ? constant_int(b, scalar_type(b->ctx, element_of(tensor)), 0)
-                       : element(l, tensor, position);
-    store(b, x, scratch, SHAPE(dim_add(offset, dim_add(dim_mul_int(k.i, width), j.i))));
-    end_for(b, j, NO_VALUES);
-    end_for(b, k, NO_VALUES);
-  }
+  const Dim *zero = number(b, 0), *one = number(b, 1), *width = number(b, tile->width);
+  int64_t enough = lines_per_step(tile) * unrolling(l->target, tile);
+  Prefetch prefetch = {.block = block, .is_eager = zero};
+  if (least_size(tiles) < enough)
+    prefetch.is_eager =
+        name_dim(b, "eager", dim_step(dim_sub(number(b, enough - 1), tiles)), zero, one);
+  const Dim *streams = dim_select(prefetch.is_eager, number(b, lines_per_step(tile)), one);
+  prefetch.step =
+      name_dim(b, "step", dim_ceildiv(width, dim_max(dim_mul(tiles, streams), one)), one, width);
+  return prefetch;
 }

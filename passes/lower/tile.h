@@ -11,9 +11,18 @@ typedef struct Sink {
   bool is_cheap; // so that it may be written out for each register
 } Sink;
 
+/// While some tiles go through one block of the right side, they fetch the next between them.
+typedef struct Prefetch {
+  const Dim *position; // in the right side, at the tile's first step; NULL for no prefetch
+  const Dim *step;     // how far each step moves it
+  const Dim *block;    // the size of a block
+  const Dim *is_eager; // 1 where the tiles are so few that each step must fetch several lines
+} Prefetch;
+
 typedef struct Tile {
   int height, width;
-  Shape depth; // the axes of k
+  Shape depth;  // the axes of k
+  Element part; // if set, both sides are words of such parts, and `dot` multiplies them
 
   // The left side is read where it is, one scalar at a time.
   Value *left; // one-dimensional
@@ -23,40 +32,27 @@ typedef struct Tile {
   // The right side is a dense panel [depth..., width].
   Value *right; // one-dimensional
   const Dim *right_offset;
+  Prefetch prefetch;
 
-  // If set, each step prefetches the right side at `ahead`, which then advances by `ahead_step`.
-  const Dim *ahead, *ahead_step;
-
-  // How much of the tile counts. The rows are a piece of `all_rows`, cut `height` at a time.
-  const Dim *rows, *columns, *all_rows;
+  // How much of the tile counts: from `shortest` to `height` rows.
+  const Dim *rows, *columns;
+  int shortest;
   Sink sink;
+
+  // For a depth that is taken in blocks: the sums so far, and whether they are then complete.
+  Value *partial, *is_last;
 } Tile;
 
 void emit_tile(Lowering *l, const Tile *tile);
 
-/// Where share `k` begins when `total` is divided evenly into `shares`.
-const Dim *share_begin(const Dim *total, const Dim *shares, const Dim *k);
-/// A loop over share `k`.
-For begin_share(Builder *b, const Dim *total, const Dim *shares, const Dim *k);
+/// Rows divided evenly into tiles. The first `extra` have one more than `base`.
+typedef struct RowSplit {
+  const Dim *tiles, *base, *extra;
+} RowSplit;
+/// Also sets the tile's `shortest`.
+RowSplit split_rows(Builder *b, Tile *tile, const Dim *rows);
+/// Sets the tile's `rows` to those of the k-th, and returns its first row.
+const Dim *take_rows(Builder *b, Tile *tile, RowSplit split, const Dim *k);
 
-/// The `ahead_step` with which this many tiles fetch one panel between them.
-const Dim *prefetch_step(Builder *b, const Tile *tile, const Dim *tiles);
-
-/// With no more rows or columns than this, a matmul is faster as plain loops than packed.
-enum { THIN_ROWS = 2 };
-bool is_thin_matmul(const Op *op);
-
-/// Whether what follows the stage's root is short enough for a cheap sink.
-bool has_cheap_epilogue(const Stage *stage);
-
-/// How a tensor is addressed in the buffer that it is read from.
-typedef struct Strided {
-  Value *buffer; // one-dimensional; NULL if strides cannot address the tensor
-  const Dim *offset;
-  Shape strides;
-} Strided;
-Strided strided_operand(Builder *b, Value *tensor);
-
-/// Copies columns of the matrix at `batch` in `tensor` into a panel at `offset` in `scratch`.
-void emit_panel(Lowering *l, Value *tensor, Index batch, const Dim *panel, int width,
-                Value *scratch, const Dim *offset);
+/// For this many tiles, each of which goes through all of a block. The caller sets `position`.
+Prefetch plan_prefetch(Lowering *l, const Tile *tile, const Dim *tiles, const Dim *block);

@@ -2,40 +2,28 @@
 // vectors, broadcasts h scalars, and does h * v multiply-adds.
 #include "passes/lower/tile_shape.h"
 
+#include <math.h>
+
 #include "support/integer.h"
 
 enum {
   MOST_VECTORS = 4,
   TALLEST = 14,
   TALLEST_RAGGED = 8, // every shorter height needs code of its own
-  FMA_LATENCY = 4,
+  MANY_ROWS = 840,    // what an unknown number counts as: every height up to 8 divides it
 };
 
 static int tallest_fit(Target target, int vectors) {
   return (int)max_int((target.registers - vectors - 1) / vectors, 1);
 }
 
-/// Cycles per step, on a core that starts two loads and two multiply-adds in each.
-static double step_cycles(int64_t height, int vectors) {
-  if (!height) return 0;
-  double busiest = (double)max_int(height * vectors, height + vectors + 1) / 2;
-  return (busiest > FMA_LATENCY ? busiest : FMA_LATENCY) + 0.25;
-}
-
-int choose_tile_width(Target target, Element element, const Dim *columns) {
-  int lanes = target_lanes(target, element), best = 2;
-  if (!dim_is_constant(columns)) return best * lanes;
-  double least = 0;
-  for (int k = 0; k < MOST_VECTORS; k++) {
-    int vectors = (k + 1) % MOST_VECTORS + 1; // 2 first: it wins ties, as it suits few rows too
-    int64_t height = min_int(tallest_fit(target, vectors), TALLEST_RAGGED);
-    double cycles = (double)ceil_div(columns->constant, (int64_t)vectors * lanes) *
-                    step_cycles(height, vectors) / (double)height;
-    if (k && cycles >= 0.96 * least) continue;
-    least = cycles;
-    best = vectors;
-  }
-  return best * lanes;
+/// Cycles per step. A core starts two multiply-adds in each and has their results four later. It
+/// takes in about three instructions, since it may be shared, and 28 bytes from its second cache.
+static double step_cycles(Target target, int64_t height, int vectors) {
+  double products = (double)(height * vectors);
+  double instructions = products + (double)height + vectors + 3;
+  double bytes = vectors * target.vector_bits / 8.0;
+  return fmax(fmax(products / 2, 4), fmax(instructions / 3, bytes / 28));
 }
 
 /// The largest number that is known to divide `d`.
@@ -45,23 +33,56 @@ static int64_t known_factor(const Dim *d) {
   return factor;
 }
 
-int choose_tile_height(Target target, Element element, int width, const Dim *rows) {
-  int vectors = (int)ceil_div(width, target_lanes(target, element));
-  int fit = tallest_fit(target, vectors), best = (int)min_int(fit, TALLEST_RAGGED);
-  int64_t count = known_factor(rows);
-  if (count <= 0 || (!dim_is_constant(rows) && count < best - 1)) return best;
+static int64_t rows_to_plan_for(const Dim *rows) {
+  int64_t factor = known_factor(rows);
+  return dim_is_constant(rows) || factor >= TALLEST ? max_int(factor, 1) : MANY_ROWS;
+}
 
-  // A tile that divides the rows needs no shorter one beside it, which is worth a little.
-  double least = 0;
-  for (int height = 1; height <= min_int(fit, TALLEST); height++) {
-    bool divides = count % height == 0;
-    if (!divides && height > TALLEST_RAGGED) continue;
-    double cycles = (double)(count / height) * step_cycles(height, vectors) +
-                    step_cycles(count % height, vectors);
-    cycles *= divides ? (height > TALLEST_RAGGED ? 1.02 : 1) : 1.03;
-    if (height > 1 && cycles >= least) continue;
-    least = cycles;
-    best = height;
+static double rows_cycles(Target target, int64_t rows, int height, int vectors) {
+  int64_t tiles = ceil_div(rows, height), base = rows / tiles, extra = rows % tiles;
+  return (double)extra * step_cycles(target, base + 1, vectors) +
+         (double)(tiles - extra) * step_cycles(target, base, vectors);
+}
+
+int shortest_tile(const Dim *rows, int height) {
+  int64_t factor = known_factor(rows), least = max_int(factor, rows->range.low);
+  if (factor % height == 0) return height;
+  if (dim_is_constant(rows)) return (int)(least / ceil_div(least, height));
+  least = min_int(least, MANY_ROWS);
+  return (int)(least * height / (least + height - 1));
+}
+
+int choose_tile_height(Target target, Element element, int width, const Dim *rows) {
+  int vectors = (int)ceil_div(width, target_lanes(target, element)), best = 1;
+  int64_t count = rows_to_plan_for(rows);
+  int64_t tallest = min_int(min_int(tallest_fit(target, vectors), TALLEST), rows->range.high);
+  for (int height = 2; height <= tallest; height++) {
+    if (height > TALLEST_RAGGED && height - shortest_tile(rows, height) > 1) continue;
+    if (rows_cycles(target, count, height, vectors) <
+        0.995 * rows_cycles(target, count, best, vectors))
+      best = height;
   }
   return best;
 }
+
+int choose_tile_width(Target target, Element element, const Dim *rows, const Dim *columns) {
+  int lanes = target_lanes(target, element), best = 0;
+  if (!dim_is_constant(columns)) return 2 * lanes;
+  double least = 0;
+  for (int vectors = MOST_VECTORS; vectors > 0; vectors--) {
+    int width = vectors * lanes, height = choose_tile_height(target, element, width, rows);
+    double cycles = (double)ceil_div(columns->constant, width) *
+                    rows_cycles(target, rows_to_plan_for(rows), height, vectors);
+    if (columns->constant % width) cycles *= 1.02; // the last panel needs code of its own
+    if (best && cycles >= 0.97 * least) continue;
+    least = cycles;
+    best = width;
+  }
+  return best;
+}
+
+static const Dim *least_symbol(const Atom *leaf, void *ctx) {
+  return dim_constant(ctx, max_int(leaf->range.low, 1));
+}
+
+int64_t least_size(const Dim *size) { return dim_replace(size, least_symbol, size->ctx)->constant; }

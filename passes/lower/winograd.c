@@ -3,7 +3,7 @@
 // The output is cut into patches of m x m pixels. A task takes a block of patches, transforms
 // their inputs into (m + 2)² planes, and then for each panel of filters multiplies every plane by
 // its weights and transforms the products back. All of that stays in the task's scratch.
-#include "passes/lower/tile.h"
+#include "passes/lower/schedule.h"
 #include "passes/lower/tile_shape.h"
 #include "passes/lower/winograd_matrices.h"
 #include "support/integer.h"
@@ -23,6 +23,7 @@ typedef struct Winograd {
   int64_t block_size;
   bool streams_weights;
   Tile tile;
+  RowSplit split;
 
   const Dim *first_patch, *patch_count; // of the current task
   Value *inputs, *products;             // [plane, patch, channel or filter]
@@ -187,20 +188,16 @@ static void multiply_planes(Winograd *w, const Dim *panel) {
   Builder *b = &w->l->b;
   Tile *t = &w->tile;
   int64_t planes = (int64_t)w->m.span * w->m.span;
-  const Dim *tiles = dim_ceildiv_int(w->patch_count, t->height),
-            *weights = dim_mul_int(w->channels, t->width);
-  if (w->streams_weights) t->ahead_step = prefetch_step(b, t, tiles);
+  const Dim *weights = dim_mul_int(w->channels, t->width);
   For plane = begin_count(b, LOOP_SERIAL, number(b, planes));
-  For tile = begin_count(b, LOOP_SERIAL, tiles);
+  For tile = begin_count(b, LOOP_SERIAL, w->split.tiles);
   w->plane = plane.i;
-  w->first_row = dim_mul_int(tile.i, t->height);
+  w->first_row = take_rows(b, t, w->split, tile.i);
   t->left_offset = scratch_offset(w, plane.i, w->first_row, w->channels, number(b, 0));
   t->right_offset = dim_mul(dim_add(dim_mul_int(panel, planes), plane.i), weights);
-  t->all_rows = w->patch_count;
-  t->rows = piece_size(w->patch_count, t->height, tile.i);
   if (w->streams_weights)
-    t->ahead = dim_add(dim_add(t->right_offset, weights),
-                       dim_mul(dim_mul(tile.i, w->channels), t->ahead_step));
+    t->prefetch.position = dim_add(dim_add(t->right_offset, weights),
+                                   dim_mul(dim_mul(tile.i, w->channels), t->prefetch.step));
   emit_tile(w->l, t);
   end_for(b, tile, NO_VALUES);
   end_for(b, plane, NO_VALUES);
@@ -261,6 +258,10 @@ void emit_winograd(Lowering *l, const Stage *stage) {
       number(b, w.block_size));
   w.tile.left = w.inputs = alloc_planes(&w, w.channels);
   w.products = alloc_planes(&w, number(b, w.tile.width));
+  w.split = split_rows(b, &w.tile, w.patch_count);
+  if (w.streams_weights)
+    w.tile.prefetch =
+        plan_prefetch(l, &w.tile, w.split.tiles, dim_mul_int(w.channels, w.tile.width));
   transform_inputs(&w);
   For panel = begin_share(b, panels, shares, at.at[1]);
   multiply_planes(&w, panel.i);

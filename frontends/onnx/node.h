@@ -123,8 +123,6 @@ void set_datum(Node *node, int k, Datum datum);
 
 // --- Attributes. A list that is absent is empty.
 
-typedef VEC(double) Reals;
-
 bool has_attribute(const Node *node, const char *name);
 /// Fails if it is absent. Use it for the kinds that have no function below.
 const AttributeProto *required_attribute(Node *node, const char *name);

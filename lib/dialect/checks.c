@@ -45,6 +45,7 @@ bool check_attr(const Op *op, const char *name, AttrKind kind) {
                                       [ATTR_REAL] = "a real",
                                       [ATTR_TEXT] = "a text",
                                       [ATTR_INTS] = "a list of integers",
+                                      [ATTR_REALS] = "a list of reals",
                                       [ATTR_TEXTS] = "a list of strings",
                                       [ATTR_BLOB] = "dense[...] or file(...)"};
   const Attr *attr = find_attr(op, name);
@@ -126,4 +127,23 @@ bool check_flow(const Op *op, const char *what, Mapping *mapping, Values targets
       return invalid(op, "passes %s where %s have %s", type_text(type), what, type_text(wanted));
   }
   return true;
+}
+
+bool check_call(const Op *op, Values operands, Values results) {
+  if (!op->symbol) return invalid(op, "needs a function, as in %s @f", op->info->name);
+  const Op *callee = find_function(enclosing(op, OP_MODULE), op->symbol);
+  if (!callee) return invalid(op, "names @%s, which is not defined", op->symbol);
+  const Op *end = check_terminator(body_of(callee), OP_RETURN);
+  if (!end) return false;
+  Arena *arena = op->ctx->arena;
+  Mapping inward = {.ctx = op->ctx}, outward = {.ctx = op->ctx};
+  if (!check_flow(op, arena_printf(arena, "the arguments of @%s", op->symbol), &inward,
+                  body_of(callee)->args, op->dims, operands))
+    return false;
+  // What the callee returns, in the caller's terms.
+  Values returned = {0};
+  FOR_EACH (value, end->operands)
+    PUSH(arena, returned, value_create(mapped_type(&inward, value->type)));
+  Dims symbols = in_legal_module(op) ? end->dims : mapped_dims(&inward, end->dims);
+  return check_flow(op, "its results", &outward, results, symbols, returned);
 }

@@ -33,6 +33,8 @@ const Op *check_terminator(const Region *region, OpKind kind);
 /// `what` names the targets, such as "the results of the if".
 bool check_flow(const Op *op, const char *what, Mapping *mapping, Values targets, Dims dims,
                 Values values);
+/// The op names a function that takes its dims and `operands`, and returns `results`.
+bool check_call(const Op *op, Values operands, Values results);
 
 /// `index`, or in a legal module the integer that stands for it.
 bool is_symbol_type(const Op *op, const Type *type);

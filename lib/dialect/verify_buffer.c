@@ -37,8 +37,16 @@ static bool verify_same(const Op *op) {
          check_scalar(op, "result", result_type(op, 0), BOOL);
 }
 
+static bool verify_external(const Op *op) {
+  FOR_EACH (value, op->operands)
+    if (!check_kind(op, "operand", value->type, TYPE_BUFFER)) return false;
+  return check_attr(op, "codegen", ATTR_TEXT) && check_attr(op, "function", ATTR_TEXT) &&
+         check_scalar(op, "result", result_type(op, 0), I32);
+}
+
 bool verify_buffer_op(Op *op) {
   switch (op->kind) {
+  case OP_EXTERNAL: return verify_external(op);
   case OP_OUTPUT: return verify_output(op);
   case OP_SUBVIEW:
     return check_dim_count(op, 1) && check_kind(op, "operand", operand_type(op, 0), TYPE_BUFFER) &&

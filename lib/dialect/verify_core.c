@@ -63,25 +63,6 @@ static bool verify_return(const Op *op) {
          invalid(op, "passes %d, but {outputs} names %d", op->operands.count, names);
 }
 
-static bool verify_call(const Op *op) {
-  if (!op->symbol) return invalid(op, "needs a function, as in call @f");
-  const Op *callee = find_function(enclosing(op, OP_MODULE), op->symbol);
-  if (!callee) return invalid(op, "names @%s, which is not defined", op->symbol);
-  const Op *end = check_terminator(body_of(callee), OP_RETURN);
-  if (!end) return false;
-  Arena *arena = op->ctx->arena;
-  Mapping inward = {.ctx = op->ctx}, outward = {.ctx = op->ctx};
-  if (!check_flow(op, arena_printf(arena, "the arguments of @%s", op->symbol), &inward,
-                  body_of(callee)->args, op->dims, op->operands))
-    return false;
-  // What the callee returns, in the caller's terms.
-  Values returned = {0};
-  FOR_EACH (value, end->operands)
-    PUSH(arena, returned, value_create(mapped_type(&inward, value->type)));
-  Dims symbols = in_legal_module(op) ? end->dims : mapped_dims(&inward, end->dims);
-  return check_flow(op, "its results", &outward, op->results, symbols, returned);
-}
-
 // --- Control flow
 
 static bool verify_if(const Op *op) {
@@ -195,7 +176,7 @@ static bool verify_dim(const Op *op) {
 bool verify_core_op(Op *op) {
   switch (op->kind) {
   case OP_RETURN: return verify_return(op);
-  case OP_CALL: return verify_call(op);
+  case OP_CALL: return check_call(op, op->operands, op->results);
   case OP_YIELD: return true; // what it passes is for the op around it to check
   case OP_LOOP: return verify_loop(op);
   case OP_DIM: return verify_dim(op);

@@ -216,7 +216,24 @@ static bool check_tensors(const Op *op) {
   return true;
 }
 
+static Value *as_argument(Value *value) {
+  if (!is_tensor(value->type)) return value;
+  return value_create(buffer_type(value->type->ctx, element_of(value), shape_of(value)));
+}
+
+static bool verify_graph_call(const Op *op) {
+  Arena *arena = op->ctx->arena;
+  Values arguments = {0}, returned = {0};
+  FOR_EACH (value, op->operands) PUSH(arena, arguments, as_argument(value));
+  FOR_EACH (value, op->results) {
+    Values *list = is_tensor(value->type) ? &arguments : &returned;
+    PUSH(arena, *list, as_argument(value));
+  }
+  return check_call(op, arguments, returned);
+}
+
 bool verify_graph_op(Op *op) {
+  if (op->kind == OP_GRAPH_CALL) return verify_graph_call(op);
   if (!check_tensors(op)) return false;
   switch (op->kind) {
   case OP_DIMS: return verify_dims(op);

@@ -6,7 +6,7 @@
 
 #include "ir/op.h"
 
-typedef struct Builder {
+typedef struct cairn_builder {
   Context *ctx;
   Region *region;
   Op *before;               // NULL for the end of the region

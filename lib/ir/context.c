@@ -24,12 +24,28 @@ void context_destroy(Context *ctx) {
 
 void context_defer(Context *ctx, Cleanup cleanup) { PUSH(ctx->arena, ctx->cleanups, cleanup); }
 
+static void announce_failure(Context *ctx) {
+  void (*tell)(Context *) = ctx->on_failure;
+  if (!tell || !ctx->failed || ctx->holds) return;
+  ctx->on_failure = NULL;
+  tell(ctx);
+}
+
+void hold_failure(Context *ctx) { ctx->holds++; }
+
+bool release_failure(Context *ctx) {
+  ctx->holds--;
+  announce_failure(ctx);
+  return !ctx->failed;
+}
+
 void fail_with(Context *ctx, Fault fault, const Location *at, const char *pattern, va_list values) {
   if (ctx->failed) return;
   Text message = {.arena = ctx->arena};
   text_vprintf(&message, pattern, values);
   ctx->error = (Diagnostic){fault, at, text_string(&message)};
   ctx->failed = true;
+  announce_failure(ctx);
 }
 
 bool fail(Context *ctx, const Location *at, const char *pattern, ...) {

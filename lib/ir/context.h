@@ -13,11 +13,12 @@
 
 typedef struct cairn_context Context;
 typedef struct Dim Dim;
-typedef struct Op Op;
+typedef struct Extensions Extensions;
+typedef struct cairn_op Op;
 typedef struct OpInfo OpInfo;
 typedef struct Region Region;
 typedef struct Type Type;
-typedef struct Value Value;
+typedef struct cairn_ssa Value;
 
 /// Where an op came from: a place in a text, or a node of a model. NULL means unknown.
 typedef struct Location {
@@ -53,7 +54,9 @@ struct cairn_context {
   Value *poison;
   Map dims, products, atoms, types; // the interned ones
   Map ops;                          // OpInfo by name
-  Map passes;                       // Pass by name
+  Extensions *extensions;           // what an embedder has added; see dialect/extension.h
+  void (*on_failure)(Context *ctx); // if set, told of the failure once it is final
+  int holds;                        // see `hold_failure`
   uint32_t value_count;
   VEC(Cleanup) cleanups;
 };
@@ -71,6 +74,11 @@ bool fail_as(Context *ctx, Fault fault, const Location *at, const char *pattern,
     PRINTF_LIKE(4, 5);
 void fail_with(Context *ctx, Fault fault, const Location *at, const char *pattern, va_list values)
     PRINTF_LIKE(4, 0);
+
+/// Between these two, a failure may still be withdrawn or reworded, so `on_failure` waits.
+/// `release_failure` returns false if there is one.
+void hold_failure(Context *ctx);
+bool release_failure(Context *ctx);
 
 /// "Conv node 'stem'", "model.cairn:3:7", or "" for an unknown place.
 const char *location_text(Context *ctx, const Location *at);

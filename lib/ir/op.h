@@ -12,7 +12,7 @@
 
 typedef VEC(Op *) Ops;
 
-struct Value {
+struct cairn_ssa {
   const Type *type;
   Op *op;         // the op that it is a result of, or NULL
   Region *region; // the region that it is an argument of, or NULL
@@ -35,11 +35,13 @@ typedef enum AttrKind {
   ATTR_REAL,    // {value = 1.0}
   ATTR_TEXT,    // {kind = parallel}, {message = "any text"}
   ATTR_INTS,    // {axes = [0, 2]}
+  ATTR_REALS,   // {scales = [1.0, 0.5]}
   ATTR_TEXTS,   // {outputs = ["y", "z"]}
   ATTR_BLOB,    // elements in full if they are few, else a reference to a file
 } AttrKind;
 
 typedef VEC(const char *) Texts;
+typedef VEC(double) Reals;
 
 typedef struct Attr {
   const char *name;
@@ -49,6 +51,7 @@ typedef struct Attr {
     double real;
     const char *text;
     Ints ints;
+    Reals reals;
     Texts texts;
     const Blob *blob;
   };
@@ -71,6 +74,7 @@ typedef enum Dialect {
   DIALECT_BUFFER = 1 << 2,
   DIALECT_LOOP = 1 << 3,
   DIALECT_ABI = 1 << 4,
+  DIALECT_CUSTOM = 1 << 5, // an embedder's ops, which go before any of the others do
 } Dialect;
 
 enum { ANY = -1 };
@@ -89,7 +93,7 @@ struct OpInfo {
   void (*bound_args)(Op *op);
 };
 
-struct Op {
+struct cairn_op {
   Context *ctx;
   const OpInfo *info;
   int kind;

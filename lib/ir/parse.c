@@ -306,5 +306,8 @@ Op *parse_module(Context *ctx, const char *path, const char *text, size_t size) 
   } else {
     while (!ctx->failed && !at_token(p, TOKEN_END)) parse_op(p, &module->regions[0]);
   }
+  // The algebra refuses what is too large without knowing where it stands.
+  if (ctx->failed && !ctx->error.location)
+    ctx->error.location = token_location(&p->lexer, p->lexer.token);
   return ctx->failed ? NULL : module;
 }

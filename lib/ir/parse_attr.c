@@ -112,13 +112,18 @@ static void parse_list(Parser *p, Op *op, const char *name) {
     return;
   }
   Ints ints = {0};
+  Reals reals = {0};
+  bool has_real = false;
   while (list_goes_on(p, ints.count, ']')) {
     Number number = parse_number(p);
-    if (number.is_real)
-      fail_at(p, number.token, "a list holds integers or strings; write elements as dense[...]");
+    has_real |= number.is_real;
     PUSH(arena, ints, number.value.integer);
+    PUSH(arena, reals, scalar_of_bits(F64, element_bits(p, F64, number)).real);
   }
-  set_ints(op, name, ints);
+  if (has_real)
+    set_attr(op, (Attr){name, ATTR_REALS, .reals = reals});
+  else
+    set_ints(op, name, ints);
 }
 
 static void parse_scalar(Parser *p, Op *op, const char *name) {

@@ -4,8 +4,7 @@
 #include "ir/parser.h"
 #include "ir/syntax.h"
 
-/// Products are multiplied out, so a short text could otherwise ask for any number of terms.
-enum { MAX_TERMS = 4096, MAX_LANES = 4096 };
+enum { MAX_LANES = 4096 };
 
 static const Dim *parse_constant(Parser *p, bool negative) {
   Token token = advance(p);
@@ -60,14 +59,7 @@ static const Dim *parse_factor(Parser *p, bool negative) {
 
 static const Dim *parse_product(Parser *p, bool negative) {
   const Dim *product = parse_factor(p, negative);
-  while (at_token(p, '*')) {
-    Token times = advance(p);
-    const Dim *factor = parse_factor(p, false);
-    if ((int64_t)product->count * factor->count > MAX_TERMS)
-      fail_at(p, times, "the product has more than %d terms", MAX_TERMS);
-    else
-      product = dim_mul(product, factor);
-  }
+  while (accept_token(p, '*')) product = dim_mul(product, parse_factor(p, false));
   return product;
 }
 

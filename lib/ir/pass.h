@@ -20,6 +20,7 @@ typedef struct PassRun {
   Op *module;
   int64_t options[MAX_PASS_OPTIONS]; // in the order in which the pass declares them
   Evaluator *evaluate;               // NULL if the driver has none
+  const struct Pass *pass;
 } PassRun;
 
 typedef struct Pass {
@@ -27,6 +28,7 @@ typedef struct Pass {
   const char *summary;
   unsigned refuses; // the dialects that must be gone before it runs
   unsigned removes; // the dialects that are gone after it has
+  bool is_foreign;  // an embedder wrote it, so its outcome is always verified
   PassOption options[MAX_PASS_OPTIONS];
   /// Reports a failure on the context.
   void (*run)(PassRun *run);

@@ -109,9 +109,12 @@ const Op *find_dialect_op(const Op *module, unsigned dialects) {
 }
 
 static bool check_accepts(const PassManager *manager, const Op *module, const Pass *pass) {
-  const Op *op = find_dialect_op(module, pass->refuses);
+  bool lowers = pass->refuses || pass->removes;
+  const Op *op = find_dialect_op(module, pass->refuses | (lowers ? DIALECT_CUSTOM : 0));
   if (!op) return true;
   const char *advice = "";
+  if (op->info->dialect == DIALECT_CUSTOM)
+    advice = "\n  it needs an expansion, or a code generator that accepts it";
   FOR_EACH (other, manager->known)
     if (!*advice && (other->removes & op->info->dialect))
       advice = arena_printf(op->ctx->arena, "\n  run '%s' before it", other->name);
@@ -127,8 +130,8 @@ static bool check_outcome(const PassManager *manager, Op *module, const Pass *pa
   if (left)
     return fail_as(ctx, FAULT_BUG, left->location, "the pass '%s' left a %s behind", pass->name,
                    left->info->name);
-  if (!manager->verify_each || verify_module(module)) return true;
-  ctx->error.fault = FAULT_BUG;
+  if (!(manager->verify_each || pass->is_foreign) || verify_module(module)) return true;
+  if (!pass->is_foreign) ctx->error.fault = FAULT_BUG;
   ctx->error.message =
       arena_printf(ctx->arena, "the pass '%s' left invalid IR: %s", pass->name, ctx->error.message);
   return false;
@@ -158,7 +161,7 @@ static bool run_step(const PassManager *manager, Op *module, const PassStep *ste
                      double *elapsed) {
   Context *ctx = module->ctx;
   if (!check_accepts(manager, module, step->pass)) return false;
-  PassRun run = {.ctx = ctx, .module = module, .evaluate = manager->evaluate};
+  PassRun run = {.pass = step->pass, .ctx = ctx, .module = module, .evaluate = manager->evaluate};
   memcpy(run.options, step->options, sizeof run.options);
   double start = milliseconds_now();
   step->pass->run(&run);
@@ -187,7 +190,9 @@ bool run_pipeline(const PassManager *manager, Op *module, Pipeline pipeline) {
   double total = 0;
   FOR_EACH (step, pipeline) {
     double elapsed = 0;
-    if (!run_step(manager, module, &step, &elapsed)) return false;
+    hold_failure(ctx);
+    run_step(manager, module, &step, &elapsed);
+    if (!release_failure(ctx)) return false;
     text_printf(&timings, "%10.2f ms  %s\n", elapsed, step.pass->name);
     total += elapsed;
   }

@@ -149,10 +149,15 @@ static bool is_bare_text(const char *text) {
 
 static void print_list(Text *out, const Attr *attr) {
   text_append(out, "[");
-  for (int k = 0; k < (attr->kind == ATTR_INTS ? attr->ints.count : attr->texts.count); k++) {
+  int count = attr->kind == ATTR_INTS    ? attr->ints.count
+              : attr->kind == ATTR_REALS ? attr->reals.count
+                                         : attr->texts.count;
+  for (int k = 0; k < count; k++) {
     if (k) text_append(out, ", ");
     if (attr->kind == ATTR_INTS)
       text_printf(out, "%" PRId64, attr->ints.items[k]);
+    else if (attr->kind == ATTR_REALS)
+      print_element(out, F64, scalar_bits(F64, (Scalar){.real = attr->reals.items[k]}));
     else
       print_string(out, attr->texts.items[k]);
   }
@@ -181,6 +186,7 @@ static void print_attr(Printer *p, Text *out, const Op *op, const Attr *attr) {
       print_string(out, attr->text);
     break;
   case ATTR_INTS:
+  case ATTR_REALS:
   case ATTR_TEXTS: print_list(out, attr); break;
   case ATTR_BLOB: print_blob(p, out, op, attr->blob); break;
   }

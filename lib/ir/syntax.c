@@ -19,7 +19,8 @@ bool is_keyword(const char *word) {
 }
 
 Element blob_element(const Op *op) {
-  Element element = op->results.count ? element_of(result(op, 0)) : NO_ELEMENT;
+  bool follows_result = op->results.count && op->info->dialect != DIALECT_CUSTOM;
+  Element element = follows_result ? element_of(result(op, 0)) : NO_ELEMENT;
   return element == NO_ELEMENT || element == INDEX ? U8 : element;
 }
 

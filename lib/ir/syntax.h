@@ -12,8 +12,8 @@ const char *atom_name(AtomKind kind);
 /// Whether a word in the place of an attribute's value means something other than itself.
 bool is_keyword(const char *word);
 
-/// The numbers in an op's attributes are elements of its first result. Failing that, those of a
-/// blob are bytes, and reals are f64.
+/// The numbers in an op's attributes are elements of its first result. Failing that, or in a
+/// custom op, those of a blob are bytes, and reals are f64.
 Element blob_element(const Op *op);
 Element real_element(const Op *op);
 

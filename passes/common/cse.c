@@ -60,6 +60,10 @@ static void spell_attr(Merger *m, Attr attr) {
     spell_word(m, attr.ints.count);
     FOR_EACH (item, attr.ints) spell_word(m, (uint64_t)item);
     break;
+  case ATTR_REALS:
+    spell_word(m, attr.reals.count);
+    FOR_EACH (item, attr.reals) text_append_bytes(&m->key, &item, sizeof item);
+    break;
   case ATTR_TEXTS:
     spell_word(m, attr.texts.count);
     FOR_EACH (item, attr.texts) spell_text(m, item);

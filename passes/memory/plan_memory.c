@@ -169,7 +169,8 @@ static void run(PassRun *pass) {
   for (int k = 0; k < stages.count; k++)
     if (blocks.items[k]) replace_allocs(stages.items[k], blocks.items[k]);
   if (debugs)
-    check_plan_pass.run(&(PassRun){pass->ctx, module, {check_plan_pass.options[0].fallback}, NULL});
+    check_plan_pass.run(
+        &(PassRun){pass->ctx, module, .options = {check_plan_pass.options[0].fallback}});
 }
 
 const Pass plan_memory_pass = {

@@ -1,0 +1,114 @@
+"""Compiles and runs models as a user does, with the `cairn` command, and compares the results."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import numpy_helper, parser
+
+LEVELS = ("-O0", "-O1", "-O2", "-O3")
+CAIRN = os.environ.get("CAIRN", "cairn")
+
+
+class Failure(AssertionError):
+    """`status` is the command's, or 0 for a wrong answer."""
+
+    def __init__(self, message, status=0):
+        super().__init__(message)
+        self.status = status
+
+
+def cairn(*words):
+    done = subprocess.run(
+        [CAIRN, *map(str, words)], capture_output=True, text=True, errors="replace", timeout=300
+    )
+    if done.returncode:
+        raise Failure(f"cairn {words[0]}: exit {done.returncode}: {done.stderr}", done.returncode)
+    return done.stdout
+
+
+def model_of(text, opset=18, **constants):
+    """Parses "(inputs) => (outputs) { nodes }". A list stands for an array of int64."""
+    model = parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> test {text}')
+    for name, value in constants.items():
+        model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
+    return model
+
+
+def noise(*shape):
+    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
+
+
+def peer(model):
+    """ONNX Runtime, doing just what the graph says."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+class Artifact:
+    """A compiled model, in a folder that goes when the object does."""
+
+    def __init__(self, model, *flags):
+        self.temporary = tempfile.TemporaryDirectory()
+        self.folder = Path(self.temporary.name)
+        self.path = self.folder / "model.so"
+        self.output_count = len(model.graph.output)
+        onnx.save(model, self.folder / "model.onnx")
+        cairn("compile", self.folder / "model.onnx", "-o", self.path, *flags)
+
+    def run(self, feed, *flags):
+        np.savez(self.folder / "feed.npz", **feed)
+        inputs = ["--inputs", self.folder / "feed.npz"] if feed else []
+        cairn("run", self.path, *inputs, "--output-dir", self.folder, "--output-format=pb", *flags)
+        files = (self.folder / f"output_{k}.pb" for k in range(self.output_count))
+        return [numpy_helper.to_array(onnx.load_tensor(file)) for file in files]
+
+
+def compare(name, got, wanted, tolerance):
+    if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
+        raise Failure(f"{name} is {got.dtype}{got.shape}, not {wanted.dtype}{wanted.shape}")
+    wrong = got != wanted
+    if wanted.dtype.kind == "f":
+        wrong = ~np.isclose(got, wanted, rtol=0, atol=tolerance, equal_nan=True)
+    if wrong.any():
+        at = tuple(map(int, np.argwhere(wrong)[0]))
+        raise Failure(
+            f"{name}{got.shape} has {wrong.sum()} wrong elements: "
+            f"{got[at]} at {at} should be {wanted[at]}"
+        )
+
+
+def check(model, *feeds, flags=(), expected=None):
+    """One artifact per level must give, for each feed, what is expected or what the peer does."""
+    expected = expected or [peer(model).run(None, feed) for feed in feeds]
+    for level in LEVELS:
+        artifact = Artifact(model, level, "--poison-memory", "--verify-each", *flags)
+        for k, (feed, results) in enumerate(zip(feeds, expected, strict=True)):
+            for output, got, wanted in zip(
+                model.graph.output, artifact.run(feed), results, strict=True
+            ):
+                scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+                compare(f"at {level}, feed {k}: {output.name}", got, wanted, 2e-5 * scale)
+
+
+def refused(action, *words):
+    """The action must end with exit status 1, and a message that has all these words."""
+    try:
+        action()
+    except Failure as failure:
+        assert failure.status == 1 and all(word in str(failure) for word in words), failure
+    else:
+        raise Failure(f"nothing was refused, where a message should say {words}")
+
+
+def run_tests(namespace):
+    for name, function in list(namespace.items()):
+        if name.startswith("test_"):
+            function()

@@ -135,13 +135,28 @@ const Dim *checked_position(Builder *b, const Dim *index, const Dim *size) {
   return dim_select(dim_step(index), index, dim_add(index, size));
 }
 
+Value *checked_positions(Builder *b, Value *indices, const Dim *size) {
+  if (b->ctx->failed) return b->ctx->poison;
+  Generate g = begin_generate(b, I64, shape_of(indices));
+  const Dim *position = checked_position(b, bind(b, extract(b, indices, g.index)), size);
+  return end_generate(b, g, dim_value(b, position, I64));
+}
+
+const Dim *exact_share(Builder *b, const Dim *total, const Dim *parts, const char *what) {
+  const Dim *divisor = dim_max_int(parts, 1), *rest = dim_mod(total, divisor);
+  require(b, holds(b, DIMS(dim_add_int(parts, -1), dim_mul_int(rest, -1))),
+          arena_printf(b->ctx->arena, "{} %s cannot be divided into {} equal parts", what),
+          DIMS(total, parts));
+  return dim_floordiv(total, divisor);
+}
+
 Value *with_shape(Builder *b, Value *x, Shape shape, const char *what) {
   if (rank_of(x) != shape.rank)
     return refuse(b, "%s has %d dimensions, but must have %d", what, rank_of(x), shape.rank);
   for (int k = 0; k < shape.rank; k++)
-    require_equal(b, size_of(x, k), shape.at[k],
-                  arena_printf(b->ctx->arena, "%s has size {} along axis %d, but must have {}",
-                               what, k));
+    require_equal(
+        b, size_of(x, k), shape.at[k],
+        arena_printf(b->ctx->arena, "%s has size {} along axis %d, but must have {}", what, k));
   return view(b, x, shape, identity_index(b->ctx, shape.rank));
 }
 
@@ -149,6 +164,16 @@ Value *with_shape(Builder *b, Value *x, Shape shape, const char *what) {
 
 Value *filled(Builder *b, Element element, Shape shape, double number) {
   return constant_real(b, tensor_type(b->ctx, element, shape), number);
+}
+
+Value *list_of_ints(Builder *b, Ints ints) {
+  return tensor_of_bytes(b, I64, SHAPE(number(b, ints.count)), ints.items);
+}
+
+Value *list_of_reals(Builder *b, Reals reals) {
+  float *elements = NEW_ARRAY(b->ctx->arena, float, reals.count);
+  FOR_EACH (real, reals) elements[real_at] = (float)real;
+  return tensor_of_bytes(b, F32, SHAPE(number(b, reals.count)), elements);
 }
 
 Value *progression(Builder *b, Element element, const Dim *start, const Dim *step,

@@ -60,12 +60,19 @@ const Dim *as_size(Builder *b, const Dim *dim);
 const Dim *checked_size(Builder *b, const Dim *dim);
 /// Requires -size <= index < size, and counts a negative one from the end.
 const Dim *checked_position(Builder *b, const Dim *index, const Dim *size);
+/// The same for each element of an integer tensor, as i64.
+Value *checked_positions(Builder *b, Value *indices, const Dim *size);
+/// Requires `total` of `what` to divide into equal parts, and gives the size of one.
+const Dim *exact_share(Builder *b, const Dim *total, const Dim *parts, const char *what);
 /// Requires the shapes, of one rank, to be equal, and gives x the second. Its name is `what`.
 Value *with_shape(Builder *b, Value *x, Shape shape, const char *what);
 
 // --- Tensors
 
 Value *filled(Builder *b, Element element, Shape shape, double number);
+Value *list_of_ints(Builder *b, Ints ints);
+/// As f32.
+Value *list_of_reals(Builder *b, Reals reals);
 /// start, start + step, ...: `count` integers.
 Value *progression(Builder *b, Element element, const Dim *start, const Dim *step,
                    const Dim *count);

@@ -138,6 +138,12 @@ int64_t string_handle(Node *node, const char *text) {
   return intern_string(node->b->ctx, &node->scope->importer->storage, text);
 }
 
+Value *list_of_texts(Node *node, Texts texts) {
+  Ints handles = {0};
+  FOR_EACH (text, texts) PUSH(node->b->ctx->arena, handles, string_handle(node, text));
+  return tensor_of_bytes(node->b, STRING, SHAPE(number(node->b, texts.count)), handles.items);
+}
+
 // --- Axes
 
 int checked_axis(Node *node, int64_t axis, int rank) {

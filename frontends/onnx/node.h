@@ -141,6 +141,7 @@ int choice_attribute(Node *node, const char *name, const char *const *choices);
 
 /// The handle of one of the model's own strings. Equal strings have equal handles.
 int64_t string_handle(Node *node, const char *text);
+Value *list_of_texts(Node *node, Texts texts);
 
 // --- Axes
 

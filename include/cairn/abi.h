@@ -131,7 +131,7 @@ typedef enum cairn_helper {
   CAIRN_LENGTH,    // (s): in bytes
   CAIRN_BYTE,      // (s, position): that byte, or 0 outside s
   CAIRN_FIND,      // (s, t, from): where t next occurs in s, or else the length of s
-  CAIRN_OF_NUMBER, // (bits, dtype): the text of a float32, float64, int64 or uint64
+  CAIRN_OF_NUMBER, // (bits, dtype): the text of an int64, a uint64, or a float as a float64
   CAIRN_IS_NUMBER, // (s): 1 or 0
   CAIRN_TO_NUMBER, // (s, dtype): the bits of a float64, int64 or uint64. It never fails
 } cairn_helper;

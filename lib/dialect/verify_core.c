@@ -192,6 +192,11 @@ bool verify_core_op(Op *op) {
   case OP_FUNC: return verify_func(op);
   case OP_IF: return verify_if(op);
   case OP_BIND: return check_integer(op, "operand", operand_type(op, 0)) && check_symbol_result(op);
+  case OP_HELPER:
+    FOR_EACH (value, op->operands)
+      if (!check_scalar(op, "operand", value->type, I64)) return false;
+    return check_scalar(op, "result", result_type(op, 0), I64) &&
+           check_attr(op, "which", ATTR_INTEGER);
   case OP_CONSTANT:
     return check_computable(op, "result", result_type(op, 0)) && check_number(op, "value");
   default: return verify_elementwise(op);

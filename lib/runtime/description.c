@@ -79,6 +79,7 @@ static const cairn_symbol_info *read_symbols(Reader *r, int32_t *count) {
 static void read_value(Reader *r, cairn_value_info *value) {
   value->name = read_text(r);
   value->kind = (int32_t)read_number(r, CAIRN_TENSOR, CAIRN_OPTIONAL);
+  value->item_kind = (int32_t)read_number(r, CAIRN_TENSOR, CAIRN_SEQUENCE);
   value->dtype = (int32_t)read_number(r, 0, INT32_MAX);
   r->damaged |= !cairn_dtype_name(value->dtype);
   value->rank = (int32_t)read_number(r, 0, CAIRN_MAX_RANK);
@@ -95,13 +96,17 @@ static const cairn_value_info *read_values(Reader *r, int32_t *count) {
   return values;
 }
 
+static const char *const *read_texts(Reader *r, int32_t *count) {
+  const char **texts = begin_list(r, count, sizeof *texts);
+  for (int k = 0; k < *count; k++) texts[k] = read_text(r);
+  return texts;
+}
+
 static const cairn_kernel_info *read_kernels(Reader *r, int32_t *count) {
   cairn_kernel_info *kernels = begin_list(r, count, sizeof *kernels);
   for (int k = 0; k < *count && !r->damaged; k++) {
     kernels[k].name = read_text(r);
-    const char **nodes = begin_list(r, &kernels[k].node_count, sizeof *nodes);
-    for (int n = 0; n < kernels[k].node_count; n++) nodes[n] = read_text(r);
-    kernels[k].nodes = nodes;
+    kernels[k].nodes = read_texts(r, &kernels[k].node_count);
   }
   return kernels;
 }
@@ -127,6 +132,7 @@ static void read_body(Reader *r, cairn_description *d) {
   d->outputs = read_values(r, &d->output_count);
   d->kernels = read_kernels(r, &d->kernel_count);
   d->sites = read_sites(r, &d->site_count);
+  d->strings = read_texts(r, &d->string_count);
   d->plan_size = (size_t)read_count(r);
   d->plan = r->at;
 }

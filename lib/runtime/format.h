@@ -5,11 +5,9 @@
 //   texts    the compiler's version, the name, the triple, the CPU and its features
 //   number   the bytes of weights
 //   symbols  a list of: name, low, high
-//   inputs   a list of: name, kind, dtype, and a list of axes: text, size, symbol
-//   outputs  likewise
-//   kernels  a list of: name, and a list of the nodes' names
-//   sites    a list of: where, message
-//   plan     a list of bytes, see plan.h
+//   inputs   a list of: name, kind, an optional's item's kind, dtype, and a list of axes: text,
+//   size, symbol outputs  likewise kernels  a list of: name, and a list of the nodes' names sites
+//   a list of: where, message strings  a list of texts plan     a list of bytes, see plan.h
 #pragma once
 
 #define DESCRIPTION_MAGIC "CAIRNMDL"

@@ -6,11 +6,12 @@
 
 #include "runtime/block.h"
 #include "runtime/model.h"
+#include "runtime/parts.h"
 
 struct cairn_runner {
   const cairn_model *model;
   cairn_run_context context;
-  bool borrows_arena;
+  bool borrows_arena, needs_parts;
   cairn_reason reason;
   struct timespec last_trace;
   cairn_kernel_profile profile[];
@@ -24,6 +25,7 @@ cairn_runner *cairn_runner_create(const cairn_model *model, cairn_pool *pool) {
   cairn_runner *runner = calloc(1, sizeof *runner + profile_size(model));
   if (!runner) return NULL;
   runner->model = model;
+  runner->needs_parts = cairn_needs_parts(model->description);
   runner->context = (cairn_run_context){
       .size = sizeof runner->context,
       .workers = pool ? cairn_pool_workers(pool) : 1,
@@ -63,8 +65,8 @@ static cairn_status finish(cairn_runner *runner, int32_t status) {
   return (cairn_status)status;
 }
 
-cairn_status cairn_arena_size(cairn_runner *runner, const cairn_value *inputs, int32_t input_count,
-                              uint64_t *bytes) {
+static cairn_status ask_arena_size(cairn_runner *runner, const cairn_value *inputs,
+                                   int32_t input_count, uint64_t *bytes) {
   return finish(runner, runner->model->arena_size(&runner->context, inputs, input_count, bytes));
 }
 
@@ -72,7 +74,7 @@ static cairn_status grow_arena(cairn_runner *runner, const cairn_value *inputs,
                                int32_t input_count) {
   cairn_run_context *context = &runner->context;
   uint64_t bytes;
-  cairn_status status = cairn_arena_size(runner, inputs, input_count, &bytes);
+  cairn_status status = ask_arena_size(runner, inputs, input_count, &bytes);
   if (status != CAIRN_OK || bytes <= context->arena_size) return status;
 
   // Sizes that creep up, as a decoder's do, must not cost a new arena at every step.
@@ -86,13 +88,37 @@ static cairn_status grow_arena(cairn_runner *runner, const cairn_value *inputs,
   return finish(runner, CAIRN_OUT_OF_MEMORY);
 }
 
-cairn_status cairn_run(cairn_runner *runner, const cairn_value *inputs, int32_t input_count,
-                       cairn_value *outputs, int32_t output_count) {
+static cairn_status run_code(cairn_runner *runner, const cairn_value *inputs, int32_t input_count,
+                             cairn_value *outputs, int32_t output_count) {
   cairn_status status = runner->borrows_arena ? CAIRN_OK : grow_arena(runner, inputs, input_count);
   if (status != CAIRN_OK) return status;
   if (runner->context.trace) clock_gettime(CLOCK_MONOTONIC, &runner->last_trace);
   return finish(runner,
                 runner->model->run(&runner->context, inputs, input_count, outputs, output_count));
+}
+
+cairn_status cairn_arena_size(cairn_runner *runner, const cairn_value *inputs, int32_t input_count,
+                              uint64_t *bytes) {
+  if (!runner->needs_parts) return ask_arena_size(runner, inputs, input_count, bytes);
+  Parts parts = {.description = runner->model->description, .why = &runner->reason};
+  cairn_status status = cairn_parts_open(&parts, inputs, input_count, NULL, 0);
+  if (status == CAIRN_OK) status = ask_arena_size(runner, parts.inputs, parts.input_count, bytes);
+  cairn_parts_close(&parts);
+  return status;
+}
+
+cairn_status cairn_run(cairn_runner *runner, const cairn_value *inputs, int32_t input_count,
+                       cairn_value *outputs, int32_t output_count) {
+  if (!runner->needs_parts) return run_code(runner, inputs, input_count, outputs, output_count);
+  Parts parts = {.description = runner->model->description, .why = &runner->reason};
+  runner->context.helpers = &parts.helpers;
+  cairn_status status = cairn_parts_open(&parts, inputs, input_count, outputs, output_count);
+  if (status == CAIRN_OK)
+    status = run_code(runner, parts.inputs, parts.input_count, parts.outputs, parts.output_count);
+  if (status == CAIRN_OK) status = cairn_parts_deliver(&parts, outputs);
+  runner->context.helpers = NULL;
+  cairn_parts_close(&parts);
+  return status;
 }
 
 /// A kernel is charged all the time since the one before it ended.

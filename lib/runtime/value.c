@@ -1,5 +1,7 @@
 // Element types, and the release of outputs.
 
+#include <stdlib.h>
+
 #include "cairn/runtime.h"
 #include "runtime/block.h"
 
@@ -49,6 +51,10 @@ const char *cairn_dtype_name(int32_t dtype) { return dtype_info(dtype).name; }
 size_t cairn_dtype_size(int32_t dtype) { return dtype_info(dtype).size; }
 
 void cairn_value_release(cairn_value *value) {
+  if (value->kind != CAIRN_TENSOR) {
+    for (int k = 0; k < value->count; k++) cairn_value_release(&value->items[k]);
+    free(value->items);
+  }
   if (value->tensor.allocated)
     cairn_block_release(NULL, value->tensor.data, value->tensor.capacity);
   *value = (cairn_value){0};

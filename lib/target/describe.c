@@ -16,17 +16,37 @@ static void write_text(Text *out, const char *text) {
   text_append_bytes(out, text, strlen(text) + 1);
 }
 
-static void write_symbol(Text *out, const Op *op) {
-  write_text(out, get_text(op, "name", ""));
-  write_number(out, get_int(op, "low", 0));
-  write_number(out, get_int(op, "high", INT64_MAX));
+static void write_texts(Text *out, Texts texts) {
+  write_number(out, texts.count);
+  FOR_EACH (text, texts) write_text(out, text);
 }
 
-static void write_value(Text *out, const Op *op) {
+static Ops declarations(const Op *entry, int kind) {
+  Ops ops = {0};
+  FOR_OPS (op, body_of(entry))
+    if (op->kind == kind) PUSH(entry->ctx->arena, ops, op);
+  return ops;
+}
+
+static void write_symbols(Text *out, Ops symbols) {
+  write_number(out, symbols.count);
+  FOR_EACH (op, symbols) {
+    write_text(out, get_text(op, "name", ""));
+    write_number(out, get_int(op, "low", 0));
+    write_number(out, get_int(op, "high", INT64_MAX));
+  }
+}
+
+/// Returns how many tensors stand for the value, of which `op` is the first.
+static int write_value(Text *out, const Op *op, const char *kind_name) {
+  bool is_optional = strstr(kind_name, "optional"), has_sequence = strstr(kind_name, "sequence");
+  cairn_kind item_kind = has_sequence ? CAIRN_SEQUENCE : CAIRN_TENSOR;
+  cairn_kind kind = is_optional ? CAIRN_OPTIONAL : item_kind;
   const char *dtype = get_text(op, "dtype", "");
-  Texts shape = get_texts(op, "shape");
+  Texts shape = kind == CAIRN_TENSOR ? get_texts(op, "shape") : (Texts){0};
   write_text(out, get_text(op, "name", ""));
-  write_number(out, CAIRN_TENSOR);
+  write_number(out, kind);
+  write_number(out, is_optional ? item_kind : CAIRN_TENSOR);
   write_number(out, element_named(dtype, strlen(dtype)));
   write_number(out, shape.count);
   for (int k = 0; k < shape.count; k++) {
@@ -34,22 +54,21 @@ static void write_value(Text *out, const Op *op) {
     write_number(out, get_ints(op, "sizes").items[k]);
     write_number(out, get_ints(op, "symbols").items[k]);
   }
+  return is_optional ? 3 : has_sequence ? 2 : 1;
 }
 
-static void write_declarations(Text *out, const Op *entry, OpKind kind) {
+static void write_values(Text *out, Ops parts, Texts kinds) {
+  Text list = {.arena = out->arena};
   int count = 0;
-  FOR_OPS (op, body_of(entry)) count += op->kind == (int)kind;
+  for (int k = 0; k < parts.count; count++)
+    k += write_value(&list, parts.items[k], count < kinds.count ? kinds.items[count] : "tensor");
   write_number(out, count);
-  FOR_OPS (op, body_of(entry)) {
-    if (op->kind == (int)kind) (kind == OP_ABI_SYMBOL ? write_symbol : write_value)(out, op);
-  }
+  if (count) text_append_bytes(out, list.chars, list.length);
 }
 
 static void write_kernel(Text *out, const Op *trace) {
-  Texts nodes = get_texts(trace, "nodes");
   write_text(out, get_text(trace, "kernel", ""));
-  write_number(out, nodes.count);
-  FOR_EACH (node, nodes) write_text(out, node);
+  write_texts(out, get_texts(trace, "nodes"));
 }
 
 static void write_body(Text *out, const Catalog *catalog) {
@@ -60,9 +79,10 @@ static void write_body(Text *out, const Catalog *catalog) {
   write_text(out, target.cpu);
   write_text(out, target.features);
   write_number(out, (int64_t)catalog->weight_bytes);
-  write_declarations(out, catalog->entry, OP_ABI_SYMBOL);
-  write_declarations(out, catalog->entry, OP_ABI_INPUT);
-  write_declarations(out, catalog->entry, OP_ABI_OUTPUT);
+  const Op *entry = catalog->entry;
+  write_symbols(out, declarations(entry, OP_ABI_SYMBOL));
+  write_values(out, declarations(entry, OP_ABI_INPUT), get_texts(entry, "input_kinds"));
+  write_values(out, declarations(entry, OP_ABI_OUTPUT), get_texts(entry, "output_kinds"));
   write_number(out, catalog->kernels.count);
   FOR_EACH (trace, catalog->kernels) write_kernel(out, trace);
   write_number(out, catalog->sites.count);
@@ -70,6 +90,7 @@ static void write_body(Text *out, const Catalog *catalog) {
     write_text(out, site.where);
     write_text(out, site.message);
   }
+  write_texts(out, get_texts(entry, "strings"));
   const Blob *plan = get_blob(catalog->module, "plan");
   size_t size = plan && plan->bytes ? plan->size : 0;
   write_number(out, (int64_t)size);

@@ -32,7 +32,11 @@ static bool is_closed(const Op *op) {
   collect_op_symbols(op, &symbols);
   if (symbols.count || (op->info->regions && find_captures(op).symbols.count)) return false;
   FOR_EACH (value, op->results)
-    if (is_index(value->type) || shape_static_count(shape_of(value)) < 0) return false;
+    if (is_index(value->type) || shape_static_count(shape_of(value)) < 0 ||
+        element_of(value) == STRING)
+      return false;
+  FOR_NESTED (inner, op)
+    if (inner->kind == OP_HELPER) return false;
   return op->kind != OP_DATA || get_blob(op, "data")->bytes;
 }
 

@@ -17,13 +17,15 @@ typedef struct Inputs {
   Problem *problem;
 } Inputs;
 
-static bool is_given(const Inputs *inputs, int k) { return inputs->values[k].tensor.data; }
+static bool is_given(const Inputs *inputs, int k) {
+  return inputs->values[k].tensor.data || inputs->values[k].items;
+}
 
 /// Finishes an input that was read from `path`, or says where its problem lies.
 static bool settle(Inputs *inputs, int k, bool was_read, const char *path) {
   const cairn_value_info *info = &inputs->infos[k];
   cairn_tensor *tensor = &inputs->values[k].tensor;
-  int32_t stored = tensor->dtype;
+  int32_t stored = inputs->values[k].kind == CAIRN_TENSOR ? tensor->dtype : info->dtype;
   if (!was_read || (stored != info->dtype && !tensor_convert(tensor, info->dtype, inputs->problem)))
     return prepend(inputs->problem, "cannot read input '%s' from '%s': ", label(info->name).text,
                    label(path).text);
@@ -35,18 +37,20 @@ static bool settle(Inputs *inputs, int k, bool was_read, const char *path) {
 
 // --- One file for each input
 
-static bool parse_file(Bytes file, int32_t expected, cairn_tensor *tensor, Problem *problem) {
+static bool parse_file(Bytes file, const cairn_value_info *info, cairn_value *value,
+                       Problem *problem) {
+  if (info->kind != CAIRN_TENSOR) return proto_read_list(file, info->kind, value, problem);
+  cairn_tensor *tensor = &value->tensor;
   if (!file.size) return refuse(problem, "it is empty");
   if (is_zip(file)) return refuse(problem, "it is a zip file\n  give a .npz file to --inputs");
-  if (is_npy(file)) return npy_read(file, expected, tensor, problem);
+  if (is_npy(file)) return npy_read(file, info->dtype, tensor, problem);
   return proto_read(file, tensor, problem);
 }
 
 static bool read_file(Inputs *inputs, int k, const char *path) {
   Contents contents;
   bool ok = contents_read(&contents, path, inputs->problem) &&
-            parse_file(contents.bytes, inputs->infos[k].dtype, &inputs->values[k].tensor,
-                       inputs->problem);
+            parse_file(contents.bytes, &inputs->infos[k], &inputs->values[k], inputs->problem);
   contents_release(&contents);
   return settle(inputs, k, ok, path);
 }
@@ -178,6 +182,11 @@ static double next_fraction(uint64_t *state) {
 static bool make_random(Inputs *inputs, int k, const int64_t *sizes, uint64_t *state) {
   const cairn_value_info *info = &inputs->infos[k];
   cairn_tensor *tensor = &inputs->values[k].tensor;
+  if (info->kind != CAIRN_TENSOR || info->dtype == CAIRN_STRING)
+    return refuse(
+        inputs->problem,
+        "there is no random data for input '%s', %s\n  give the inputs with --input or --inputs",
+        label(info->name).text, type_label(info).text);
   tensor->dtype = info->dtype;
   tensor->rank = info->rank;
   for (int axis = 0; axis < info->rank; axis++) {
@@ -218,5 +227,3 @@ bool inputs_gather(cairn_value *values, Model *model, const Arguments *arguments
     if (is_folder(text) ? !read_folder(&inputs, text) : !read_archive(&inputs, text)) return false;
   return check_all_given(&inputs) && check_sizes(&inputs, model);
 }
-
-void input_release(cairn_value *value) { free(value->tensor.data); }

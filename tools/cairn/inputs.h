@@ -5,4 +5,3 @@
 
 /// Fills in `values`, one zeroed value for each input. Release them even after a failure.
 bool inputs_gather(cairn_value *values, Model *model, const Arguments *arguments, Problem *problem);
-void input_release(cairn_value *value);

@@ -89,6 +89,13 @@ Label tensor_label(const cairn_tensor *tensor) {
 
 Label type_label(const cairn_value_info *info) {
   Label result = dtype_label(info->dtype);
+  if (info->kind != CAIRN_TENSOR) {
+    bool is_sequence = info->kind == CAIRN_SEQUENCE || info->item_kind == CAIRN_SEQUENCE;
+    Label list = {0};
+    label_append(&list, "%s%s of %s", info->kind == CAIRN_OPTIONAL ? "optional " : "",
+                 is_sequence ? "sequence" : "tensor", result.text);
+    return list;
+  }
   label_append(&result, "[");
   for (int axis = 0; axis < info->rank; axis++)
     label_append(&result, "%s%s", axis ? ", " : "", label(info->axes[axis].text).text);

@@ -45,16 +45,30 @@ static void print_statistics(const cairn_tensor *tensor) {
   putchar(')');
 }
 
-static void print_output(const char *name, const cairn_tensor *tensor) {
+static void print_tensor(const cairn_tensor *tensor) {
   size_t count = tensor_count(tensor), shown = count > MOST_SHOWN_WHOLE ? SHOWN_OF_MORE : count;
-  printf("%s: %s%s", label(name).text, tensor_label(tensor).text, count ? " =" : "");
+  printf("%s%s", tensor_label(tensor).text, count ? " =" : "");
   for (size_t i = 0; i < shown; i++)
-    printf(" %s", number_label(tensor_get(tensor, i), !dtype_is_float(tensor->dtype)).text);
-  if (shown < count) {
-    printf(" ...");
-    print_statistics(tensor);
-  }
+    if (tensor->dtype == CAIRN_STRING)
+      printf(" \"%s\"", label(tensor_strings(tensor)[i]).text);
+    else
+      printf(" %s", number_label(tensor_get(tensor, i), !dtype_is_float(tensor->dtype)).text);
+  if (shown < count) printf(" ...");
+  if (shown < count && tensor->dtype != CAIRN_STRING) print_statistics(tensor);
   putchar('\n');
+}
+
+static void print_output(const char *name, const cairn_value *value) {
+  if (value->kind == CAIRN_OPTIONAL && value->count) value = value->items;
+  printf("%s: ", label(name).text);
+  if (value->kind == CAIRN_TENSOR) print_tensor(&value->tensor);
+  if (value->kind == CAIRN_OPTIONAL) puts("none");
+  if (value->kind != CAIRN_SEQUENCE) return;
+  printf("a sequence of %d tensor%s\n", value->count, plural(value->count));
+  for (int k = 0; k < value->count && k < MOST_SHOWN_WHOLE; k++) {
+    printf("  %d: ", k);
+    print_tensor(&value->items[k].tensor);
+  }
 }
 
 // --- Writing
@@ -65,15 +79,16 @@ typedef struct Output {
 } Output;
 
 static bool write_npy(FILE *file, const void *data, Problem *problem) {
-  (void)problem;
   const Output *output = data;
+  if (output->value->kind != CAIRN_TENSOR)
+    return refuse(problem, "a .npy file holds only a tensor\n  use --output-format pb");
   npy_write(file, &output->value->tensor);
   return true;
 }
 
 static bool write_proto(FILE *file, const void *data, Problem *problem) {
   const Output *output = data;
-  return proto_write(file, output->name, &output->value->tensor, problem);
+  return proto_write(file, output->name, output->value, problem);
 }
 
 /// The name as part of a file's name: one that stays in its folder, and is neither hidden nor
@@ -133,7 +148,7 @@ static bool run(const Arguments *arguments, Problem *problem) {
   bool ok = session_open(&session, arguments, problem) && session_call(&session, problem) &&
             (!folder || write_outputs(&session, folder, as_proto, problem));
   for (int k = 0; ok && k < session.model.description->output_count; k++)
-    print_output(session.model.description->outputs[k].name, &session.outputs[k].tensor);
+    print_output(session.model.description->outputs[k].name, &session.outputs[k]);
   session_close(&session);
   return ok;
 }

@@ -3,17 +3,7 @@
 #include <stdlib.h>
 
 #include "inputs.h"
-#include "label.h"
-
-static bool check_numeric(const cairn_value_info *infos, int count, Problem *problem) {
-  for (int k = 0; k < count; k++)
-    if (infos[k].kind != CAIRN_TENSOR || infos[k].dtype == CAIRN_STRING)
-      return refuse(problem,
-                    "'%s' is not a tensor of numbers, which is all that this program "
-                    "can read and write",
-                    label(infos[k].name).text);
-  return true;
-}
+#include "tensor.h"
 
 bool session_open(Session *session, const Arguments *arguments, Problem *problem) {
   *session = (Session){0};
@@ -22,9 +12,6 @@ bool session_open(Session *session, const Arguments *arguments, Problem *problem
       !model_open(&session->model, arguments, problem))
     return false;
   const cairn_description *description = session->model.description;
-  if (!check_numeric(description->inputs, description->input_count, problem) ||
-      !check_numeric(description->outputs, description->output_count, problem))
-    return false;
 
   session->inputs = calloc((size_t)description->input_count + 1, sizeof(cairn_value));
   session->outputs = calloc((size_t)description->output_count + 1, sizeof(cairn_value));
@@ -47,7 +34,7 @@ bool session_call(Session *session, Problem *problem) {
 void session_close(Session *session) {
   const cairn_description *description = session->model.description;
   for (int k = 0; session->inputs && k < description->input_count; k++)
-    input_release(&session->inputs[k]);
+    value_free(&session->inputs[k]);
   for (int k = 0; session->outputs && k < description->output_count; k++)
     cairn_value_release(&session->outputs[k]);
   free(session->inputs);

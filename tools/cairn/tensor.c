@@ -35,6 +35,7 @@ static const Format formats[] = {
     [CAIRN_I16] = {SIGNED, .bits = 16},
     [CAIRN_I32] = {SIGNED, .bits = 32},
     [CAIRN_I64] = {SIGNED, .bits = 64},
+    [CAIRN_STRING] = {UNSIGNED, .bits = 64},
     [CAIRN_F32] = {FLOAT, .bits = 32},
     [CAIRN_F64] = {FLOAT, .bits = 64},
     [CAIRN_F16] = {FLOAT, 16, 10, 15, 0x7bff, .has_infinity = true},
@@ -85,6 +86,25 @@ bool tensor_allocate(cairn_tensor *tensor, Problem *problem) {
   tensor->data = allocate_aligned(tensor_bytes(tensor));
   return tensor->data || refuse(problem, "there is no memory for %s, which takes %s",
                                 tensor_label(tensor).text, bytes_label(tensor_bytes(tensor)).text);
+}
+
+char *tensor_allocate_strings(cairn_tensor *tensor, size_t bytes, Problem *problem) {
+  tensor->data = allocate_aligned(tensor_bytes(tensor) + bytes);
+  if (!tensor->data) out_of_memory(problem);
+  return tensor->data ? (char *)tensor->data + tensor_bytes(tensor) : NULL;
+}
+
+bool value_allocate_items(cairn_value *value, int32_t kind, size_t count, Problem *problem) {
+  value->kind = kind;
+  value->items = calloc(count + 1, sizeof *value);
+  value->count = value->items ? (int32_t)count : 0;
+  return value->items || out_of_memory(problem);
+}
+
+void value_free(cairn_value *value) {
+  for (int k = 0; k < value->count; k++) value_free(&value->items[k]);
+  free(value->items);
+  free(value->tensor.data);
 }
 
 // --- Small floats
@@ -184,6 +204,9 @@ bool tensor_set(cairn_tensor *tensor, size_t position, Number number) {
 }
 
 bool tensor_convert(cairn_tensor *tensor, int32_t dtype, Problem *problem) {
+  if (tensor->dtype == CAIRN_STRING || dtype == CAIRN_STRING)
+    return refuse(problem, "its type is %s, which is not converted to %s",
+                  cairn_dtype_name(tensor->dtype), cairn_dtype_name(dtype));
   bool may_round = dtype_is_float(tensor->dtype);
   if (may_round && !dtype_is_float(dtype))
     return refuse(problem, "its type is %s, and floats are not converted to %s",

@@ -16,6 +16,15 @@ size_t tensor_bytes(const cairn_tensor *tensor);
 /// Checks the shape, and sets `data`, which the caller frees.
 bool tensor_allocate(cairn_tensor *tensor, Problem *problem);
 
+/// The same for strings, whose texts take `bytes` with their NULs. Returns where the texts go.
+char *tensor_allocate_strings(cairn_tensor *tensor, size_t bytes, Problem *problem);
+static inline const char **tensor_strings(const cairn_tensor *tensor) { return tensor->data; }
+
+/// Makes the value a sequence or an optional of zeroed items.
+bool value_allocate_items(cairn_value *value, int32_t kind, size_t count, Problem *problem);
+/// Frees a value that this program has made.
+void value_free(cairn_value *value);
+
 /// How many bits an element has in an ONNX file.
 int dtype_bits(int32_t dtype);
 bool dtype_is_float(int32_t dtype);

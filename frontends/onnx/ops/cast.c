@@ -1,13 +1,22 @@
 // Operators that change the type of a tensor's elements, or nothing at all.
+#include "frontends/onnx/ops/cast.h"
+
 #include <math.h>
 
-#include "frontends/onnx/node.h"
+#include "frontends/onnx/ops/text.h"
 
 static bool is_float8(Element e) { return is_float(e) && element_info(e)->bits == 8; }
 
 static double largest_finite(Element e) {
   Scalar highest = scalar_highest(e);
   return (isinf(highest.real) ? scalar_of_bits(e, scalar_bits(e, highest) - 1) : highest).real;
+}
+
+Value *cast_saturating(Builder *b, Value *x, Element to) {
+  if (is_float8(to))
+    x = clamp(b, cast(b, x, element_of(x) == F64 ? F64 : F32), -largest_finite(to),
+              largest_finite(to));
+  return cast(b, x, to);
 }
 
 /// F8E8M0 is the exponent of an f32, so rounding is an addition that may carry into it.
@@ -30,15 +39,14 @@ static Value *convert(Node *node, Element to) {
   Value *x = input(node, 0);
   Element from = element_of(x);
   if (from == to) return x;
-  if (from == STRING || to == STRING)
-    return unsupported(node, "casts between strings and numbers are not supported");
+  if (to == STRING) return format_numbers(b, x);
+  if (from == STRING) x = parse_numbers(b, x, to);
   bool saturates = int_attribute(node, "saturate", 1);
   if (to == F8E8M0) return cast_to_exponent(node, x, saturates);
-  if (is_float8(to) && saturates)
-    x = clamp(b, cast(b, x, from == F64 ? F64 : F32), -largest_finite(to), largest_finite(to));
+
   // What does not fit into a few bits wraps, as it does from an integer.
   if (is_float(from) && is_integer(to) && is_storage(to)) x = cast(b, x, I32);
-  return cast(b, x, to);
+  return saturates ? cast_saturating(b, x, to) : cast(b, x, to);
 }
 
 /// Before opset 6, the type is given by its name.

@@ -1,12 +1,6 @@
 // Operators that make a tensor from attributes and a few numbers.
 #include "frontends/onnx/node.h"
 
-static Value *list_of_reals(Builder *b, Reals reals) {
-  float *elements = NEW_ARRAY(b->ctx->arena, float, reals.count);
-  FOR_EACH (real, reals) elements[real_at] = (float)real;
-  return tensor_of_bytes(b, F32, SHAPE(number(b, reals.count)), elements);
-}
-
 static Value *import_constant(Node *node) {
   Builder *b = node->b;
   if (has_attribute(node, "sparse_value")) return tensor_attribute(node, "sparse_value");
@@ -16,10 +10,13 @@ static Value *import_constant(Node *node) {
     return list_of_reals(b, reals_attribute(node, "value_floats"));
   if (has_attribute(node, "value_int"))
     return constant_int(b, tensor_type(b->ctx, I64, NO_SHAPE), int_attribute(node, "value_int", 0));
-  if (has_attribute(node, "value_ints")) {
-    Ints ints = ints_attribute(node, "value_ints");
-    return tensor_of_bytes(b, I64, SHAPE(number(b, ints.count)), ints.items);
+  if (has_attribute(node, "value_ints")) return list_of_ints(b, ints_attribute(node, "value_ints"));
+  if (has_attribute(node, "value_string")) {
+    int64_t handle = string_handle(node, text_attribute(node, "value_string", ""));
+    return tensor_of_bytes(b, STRING, NO_SHAPE, &handle);
   }
+  if (has_attribute(node, "value_strings"))
+    return list_of_texts(node, texts_attribute(node, "value_strings"));
   return tensor_attribute(node, "value");
 }
 

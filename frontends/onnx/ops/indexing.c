@@ -43,9 +43,7 @@ static Value *import_gather(Node *node) {
     Shape front = shape_join(shape_slice(shape_of(x), 0, axis), shape_of(indices));
     return reshape(b, part, shape_join(front, shape_slice(shape_of(x), axis + 1, rank_of(x))));
   }
-  Generate g = begin_generate(b, I64, shape_of(indices));
-  const Dim *position = position_at(b, indices, g.index, size_of(x, axis));
-  return take(b, x, axis, end_generate(b, g, dim_value(b, position, I64)));
+  return take(b, x, axis, checked_positions(b, indices, size_of(x, axis)));
 }
 
 /// For the operators whose indices have one position for each element, along one axis.

@@ -1,17 +1,17 @@
 // Products and determinants of matrices.
-#include "frontends/onnx/node.h"
+#include "frontends/onnx/ops/matrix.h"
 
 static Value *import_matmul(Node *node) {
   Value *x = input_of_rank_at_least(node, 0, 1);
   return matrix_product(node->b, x, input_of_rank_at_least(node, 1, 1));
 }
 
-static Value *gemm_factor(Node *node, int k, const char *transposed) {
+Value *gemm_factor(Node *node, int k, const char *transposed) {
   Value *x = input_of_rank(node, k, 2);
   return int_attribute(node, transposed, 0) ? transpose(node->b, x, INTS(1, 0)) : x;
 }
 
-static Value *import_gemm(Node *node) {
+Value *gemm(Node *node) {
   Builder *b = node->b;
   double alpha = real_attribute(node, "alpha", 1), beta = real_attribute(node, "beta", 1);
   Value *left = gemm_factor(node, 0, "transA");
@@ -82,7 +82,7 @@ static Value *import_det(Node *node) {
 
 const Operator matrix_operators[] = {
     OPERATOR("Det", 1, 1, import_det, .widens = true),
-    OPERATOR("Gemm", 2, 3, import_gemm, .widens = true),
+    OPERATOR("Gemm", 2, 3, gemm, .widens = true),
     OPERATOR("MatMul", 2, 2, import_matmul, .widens = true),
     {0},
 };

@@ -201,21 +201,26 @@ static Value *hardmax(Builder *b, Value *x, int axis) {
   return cast(b, equal(b, positions, reduce(b, OP_MIN, candidates, INTS(axis))), element_of(x));
 }
 
-/// Before opset 13, the axes from `axis` on count as one.
-static Value *along_axis(Node *node, Value *(*function)(Builder *, Value *, int)) {
+Value *along_axis(Node *node, Value *x, int64_t opset,
+                  Value *(*function)(Builder *, Value *, int)) {
   Builder *b = node->b;
-  Value *x = input(node, 0);
-  int axis = axis_attribute(node, node->opset < 13 && rank_of(x) > 1 ? 1 : -1, rank_of(x));
+  int axis = axis_attribute(node, opset < 13 && rank_of(x) > 1 ? 1 : -1, rank_of(x));
   if (has_failed(node)) return x;
   Shape rows = shape_of(x);
-  if (node->opset < 13)
+  if (opset < 13)
     rows = with_size(shape_slice(rows, 0, axis + 1), axis, size_between(x, axis, rank_of(x)));
   return reshape(b, function(b, reshape(b, x, rows), axis), shape_of(x));
 }
 
-static Value *import_softmax(Node *node) { return along_axis(node, softmax); }
-static Value *import_log_softmax(Node *node) { return along_axis(node, log_softmax); }
-static Value *import_hardmax(Node *node) { return along_axis(node, hardmax); }
+static Value *import_softmax(Node *node) {
+  return along_axis(node, input(node, 0), node->opset, softmax);
+}
+static Value *import_log_softmax(Node *node) {
+  return along_axis(node, input(node, 0), node->opset, log_softmax);
+}
+static Value *import_hardmax(Node *node) {
+  return along_axis(node, input(node, 0), node->opset, hardmax);
+}
 
 const Operator normalization_operators[] = {
     OPERATOR("BatchNormalization", 5, 5, import_batch_norm),

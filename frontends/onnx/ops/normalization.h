@@ -11,3 +11,6 @@ typedef struct Normalized {
 Normalized layer_norm(Builder *b, Value *x, int axis, bool centers, double epsilon, Value *scale,
                       Value *bias);
 Value *log_softmax(Builder *b, Value *x, int axis);
+/// Applies softmax or a relative along the node's `axis`. Before opset 13, the axes from there on
+/// count as one.
+Value *along_axis(Node *node, Value *x, int64_t opset, Value *(*function)(Builder *, Value *, int));

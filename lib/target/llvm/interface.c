@@ -106,6 +106,11 @@ static LLVMValueRef translate_value(Translation *t, const Op *op) {
   case OP_ABI_FIELD: return translate_field(t, op);
   case OP_ABI_DATA: return tensor_data(t, op);
   case OP_OUTPUT: return translate_output(t, op);
+  case OP_HELPER:
+    return call_prelude(t, "help",
+                        LLVM_VALUES(llvm_int(t->i32, get_int(op, "which", 0)),
+                                    llvm_operand(t, op, 0), llvm_operand(t, op, 1),
+                                    llvm_operand(t, op, 2)));
   case OP_WORKERS:
     return resize_int(t, call_prelude(t, "workers", (LlvmValues){0}),
                       llvm_type(t, result(op, 0)->type));

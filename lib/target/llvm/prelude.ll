@@ -118,6 +118,21 @@ done:
   ret void
 }
 
+define internal i64 @prelude$help(ptr %context, i32 %which, i64 %a, i64 %b, i64 %c) noinline {
+  %place = getelementptr %context, ptr %context, i32 0, i32 11
+  %helpers = load ptr, ptr %place
+  %absent = icmp eq ptr %helpers, null
+  br i1 %absent, label %failed, label %ask
+ask:
+  %call = load ptr, ptr %helpers
+  %user_place = getelementptr ptr, ptr %helpers, i32 1
+  %user = load ptr, ptr %user_place
+  %answer = call i64 %call(ptr %user, i32 %which, i64 %a, i64 %b, i64 %c)
+  ret i64 %answer
+failed:
+  ret i64 -1
+}
+
 ; A single task runs right here, and so do all of them if there are no other threads.
 define internal void @prelude$launch(ptr %context, ptr %task, ptr %closure, i64 %count) noinline {
 start:

@@ -42,7 +42,9 @@ bool npz_read(const Npz *npz, const NpzEntry *entry, int32_t expected, cairn_ten
               Problem *problem);
 void npz_close(Npz *npz);
 
-// --- ONNX's TensorProto
+// --- ONNX's TensorProto, SequenceProto and OptionalProto
 
 bool proto_read(Bytes file, cairn_tensor *tensor, Problem *problem);
-bool proto_write(FILE *file, const char *name, const cairn_tensor *tensor, Problem *problem);
+/// A sequence or an optional, as `kind` says.
+bool proto_read_list(Bytes file, int32_t kind, cairn_value *value, Problem *problem);
+bool proto_write(FILE *file, const char *name, const cairn_value *value, Problem *problem);

@@ -125,12 +125,14 @@ static bool find_header(Bytes file, Header *header, Problem *problem) {
 
 static bool find_dtype(const char *type, int32_t expected, int32_t *dtype, Problem *problem) {
   const char *code = type + strspn(type, "<>|=");
+  *dtype = CAIRN_STRING;
+  if (expected == CAIRN_STRING && (*code == 'U' || *code == 'S')) return true;
   for (const TypeCode *entry = type_codes; entry->code; entry++) {
     *dtype = entry->dtype;
     if (!strcmp(entry->code, code)) return true;
   }
   *dtype = expected;
-  if (!strcmp(code_of(expected), code)) return true;
+  if (expected != CAIRN_STRING && !strcmp(code_of(expected), code)) return true;
   // ml_dtypes alone calls its float8_e5m2 a float, where its other types are plain bytes.
   if (expected == CAIRN_F8E5M2 && !strcmp(code, "f1")) return true;
   const char *meaning = *code == 'c'                   ? " (complex numbers)"
@@ -169,6 +171,67 @@ static void copy_elements(const Header *header, cairn_tensor *tensor) {
   }
 }
 
+// --- Strings, which all have the same number of bytes ('S') or of code points ('U')
+
+static char *put_utf8(char *end, uint32_t point) {
+  int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+  *end++ = (char)(more ? 0xff80U >> more | (point >> 6 * more & 0x3fU >> more) : point);
+  while (more--) *end++ = (char)(0x80 | (point >> 6 * more & 0x3f));
+  return end;
+}
+
+static uint32_t take_utf8(const char **text) {
+  size_t length = character_length(*text);
+  uint32_t point = (unsigned char)*(*text)++;
+  if (length > 1) point &= 0x7fU >> length;
+  for (; length > 1; length--) point = point << 6 | (*(*text)++ & 0x3f);
+  return point;
+}
+
+static bool read_strings(const Header *header, size_t present, cairn_tensor *tensor,
+                         Problem *problem) {
+  const char *code = header->type + strspn(header->type, "<>|=");
+  size_t unit = *code == 'U' ? 4 : 1, width = strtoul(code + 1, NULL, 10),
+         count = tensor_count(tensor);
+  if (count && (!width || width > present / unit / count))
+    return refuse(problem, "it is cut short");
+  char *end = tensor_allocate_strings(tensor, count * (width * unit + 1), problem);
+  for (size_t i = 0; end && i < count; i++) {
+    const char *source =
+        header->end + (header->is_fortran ? fortran_position(tensor, i) : i) * width * unit;
+    tensor_strings(tensor)[i] = end;
+    if (unit == 1) end = mempcpy(end, source, width);
+    for (size_t k = 0; unit > 1 && k < width; k++) {
+      uint32_t point;
+      memcpy(&point, source + k * unit, sizeof point);
+      end = put_utf8(end, header->type[0] == '>' ? __builtin_bswap32(point) : point);
+    }
+    *end++ = '\0';
+  }
+  return end;
+}
+
+static size_t longest_string(const cairn_tensor *tensor) {
+  size_t longest = 1;
+  for (size_t i = 0, count = tensor_count(tensor); i < count; i++) {
+    size_t length = 0;
+    for (const char *text = tensor_strings(tensor)[i]; *text; length++) take_utf8(&text);
+    if (length > longest) longest = length;
+  }
+  return longest;
+}
+
+static void write_strings(FILE *file, const cairn_tensor *tensor) {
+  size_t width = longest_string(tensor);
+  for (size_t i = 0, count = tensor_count(tensor); i < count; i++) {
+    const char *text = tensor_strings(tensor)[i];
+    for (size_t k = 0; k < width; k++)
+      fwrite(&(uint32_t){*text ? take_utf8(&text) : 0}, 4, 1, file);
+  }
+}
+
+// --- Whole files
+
 bool is_npy(Bytes file) {
   return file.size >= MAGIC_SIZE && !memcmp(file.start, magic, MAGIC_SIZE);
 }
@@ -180,6 +243,7 @@ bool npy_read(Bytes file, int32_t expected, cairn_tensor *tensor, Problem *probl
       !tensor_check_shape(tensor, problem))
     return false;
   size_t present = file.size - (size_t)(header.end - (const char *)file.start);
+  if (tensor->dtype == CAIRN_STRING) return read_strings(&header, present, tensor, problem);
   if (present < tensor_bytes(tensor))
     return refuse(problem, "it is cut short: %s takes %zu bytes, but it holds %zu",
                   tensor_label(tensor).text, tensor_bytes(tensor), present);
@@ -190,8 +254,11 @@ bool npy_read(Bytes file, int32_t expected, cairn_tensor *tensor, Problem *probl
 
 void npy_write(FILE *file, const cairn_tensor *tensor) {
   Label header = {0};
-  label_append(&header, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-               cairn_dtype_size(tensor->dtype) == 1 ? '|' : '<', code_of(tensor->dtype));
+  bool has_strings = tensor->dtype == CAIRN_STRING;
+  label_append(&header, "{'descr': '%c", cairn_dtype_size(tensor->dtype) == 1 ? '|' : '<');
+  if (has_strings) label_append(&header, "U%zu", longest_string(tensor));
+  label_append(&header, "%s', 'fortran_order': False, 'shape': (",
+               has_strings ? "" : code_of(tensor->dtype));
   for (int axis = 0; axis < tensor->rank; axis++)
     label_append(&header, "%s%" PRId64, axis ? ", " : "", tensor->shape[axis]);
   label_append(&header, "%s), }", tensor->rank == 1 ? "," : "");
@@ -202,5 +269,8 @@ void npy_write(FILE *file, const cairn_tensor *tensor) {
   int length = end - start;
   fprintf(file, "%s%c%c%c%c%-*s\n", magic, 1, 0, length % 256, length / 256, length - 1,
           header.text);
-  if (tensor_bytes(tensor)) fwrite(tensor->data, 1, tensor_bytes(tensor), file);
+  if (has_strings)
+    write_strings(file, tensor);
+  else if (tensor_bytes(tensor))
+    fwrite(tensor->data, 1, tensor_bytes(tensor), file);
 }

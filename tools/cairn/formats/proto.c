@@ -50,7 +50,7 @@ static Field data_field(const Onnx__TensorProto *proto) {
 static bool read_type(const Onnx__TensorProto *proto, cairn_tensor *tensor, Problem *problem) {
   if (proto->data_type == COMPLEX64 || proto->data_type == COMPLEX128)
     return refuse(problem, "its elements are complex numbers, a type that Cairn does not have");
-  if (proto->data_type == CAIRN_STRING) return refuse(problem, "its elements are strings");
+
   if (!cairn_dtype_name(proto->data_type))
     return refuse(problem, "it has the unknown element type %d", proto->data_type);
   if (proto->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL)
@@ -73,7 +73,27 @@ static void unpack_elements(Field field, cairn_tensor *tensor) {
   }
 }
 
-static bool read_elements(Onnx__TensorProto *proto, cairn_tensor *tensor, Problem *problem) {
+static bool read_strings(const Onnx__TensorProto *proto, cairn_tensor *tensor, Problem *problem) {
+  size_t count = proto->n_string_data, bytes = count;
+  if (count != tensor_count(tensor))
+    return refuse(problem, "it has %zu strings, but its shape is %s", count,
+                  tensor_label(tensor).text);
+  for (size_t i = 0; i < count; i++) bytes += proto->string_data[i].len;
+  char *end = tensor_allocate_strings(tensor, bytes, problem);
+  for (size_t i = 0; end && i < count; i++) {
+    ProtobufCBinaryData text = proto->string_data[i];
+    if (text.len && memchr(text.data, 0, text.len))
+      return refuse(problem, "string %zu holds a NUL", i);
+    tensor_strings(tensor)[i] = end;
+    if (text.len) end = mempcpy(end, text.data, text.len);
+    *end++ = '\0';
+  }
+  return end;
+}
+
+static bool read_tensor(Onnx__TensorProto *proto, cairn_tensor *tensor, Problem *problem) {
+  if (!read_type(proto, tensor, problem)) return false;
+  if (tensor->dtype == CAIRN_STRING) return read_strings(proto, tensor, problem);
   Field field = data_field(proto);
   if (field.bytes != unit_count(tensor) * field.unit_size)
     return refuse(problem, "its data has %zu bytes, but %s takes %zu", field.bytes,
@@ -104,9 +124,40 @@ bool proto_read(Bytes file, cairn_tensor *tensor, Problem *problem) {
   ProtobufCAllocator allocator = {.alloc = allocate, .free = release};
   Onnx__TensorProto *proto = onnx__tensor_proto__unpack(&allocator, file.size, file.start);
   bool ok = proto && proto->has_data_type
-                ? read_type(proto, tensor, problem) && read_elements(proto, tensor, problem)
+                ? read_tensor(proto, tensor, problem)
                 : refuse(problem, "it is neither a .npy file nor a whole TensorProto");
   onnx__tensor_proto__free_unpacked(proto, &allocator);
+  return ok;
+}
+
+static bool read_sequence(const Onnx__SequenceProto *proto, cairn_value *value, Problem *problem) {
+  if (!proto) return refuse(problem, "it is not a whole SequenceProto");
+  if (proto->n_sequence_values || proto->n_optional_values)
+    return refuse(problem, "its items are not tensors");
+  bool ok = value_allocate_items(value, CAIRN_SEQUENCE, proto->n_tensor_values, problem);
+  for (int k = 0; ok && k < value->count; k++)
+    ok = read_tensor(proto->tensor_values[k], &value->items[k].tensor, problem);
+  return ok;
+}
+
+static bool read_optional(const Onnx__OptionalProto *proto, cairn_value *value, Problem *problem) {
+  if (!proto) return refuse(problem, "it is not a whole OptionalProto");
+  bool is_present = proto->tensor_value || proto->sequence_value;
+  if (!value_allocate_items(value, CAIRN_OPTIONAL, is_present, problem)) return false;
+  if (proto->tensor_value) return read_tensor(proto->tensor_value, &value->items->tensor, problem);
+  return !is_present || read_sequence(proto->sequence_value, value->items, problem);
+}
+
+bool proto_read_list(Bytes file, int32_t kind, cairn_value *value, Problem *problem) {
+  if (file.size > INT32_MAX) return too_large(problem);
+  ProtobufCAllocator allocator = {.alloc = allocate, .free = release};
+  bool is_sequence = kind == CAIRN_SEQUENCE;
+  void *proto = protobuf_c_message_unpack(is_sequence ? &onnx__sequence_proto__descriptor
+                                                      : &onnx__optional_proto__descriptor,
+                                          &allocator, file.size, file.start);
+  bool ok =
+      is_sequence ? read_sequence(proto, value, problem) : read_optional(proto, value, problem);
+  protobuf_c_message_free_unpacked(proto, &allocator);
   return ok;
 }
 
@@ -131,22 +182,76 @@ static uint8_t *pack_elements(const cairn_tensor *tensor) {
   return packed;
 }
 
-bool proto_write(FILE *file, const char *name, const cairn_tensor *tensor, Problem *problem) {
-  Onnx__TensorProto proto = ONNX__TENSOR_PROTO__INIT;
-  proto.name = (char *)name;
-  proto.n_dims = (size_t)tensor->rank;
-  proto.dims = (int64_t *)tensor->shape;
-  proto.has_data_type = proto.has_raw_data = true;
-  proto.data_type = tensor->dtype;
-  proto.raw_data.len = unit_count(tensor) * cairn_dtype_size(tensor->dtype);
-  if (onnx__tensor_proto__get_packed_size(&proto) > INT32_MAX) return too_large(problem);
+/// The message borrows from the tensor, but for what `forget_tensor` frees.
+static bool describe_tensor(const cairn_tensor *tensor, Onnx__TensorProto *proto) {
+  onnx__tensor_proto__init(proto);
+  proto->n_dims = (size_t)tensor->rank;
+  proto->dims = (int64_t *)tensor->shape;
+  proto->has_data_type = true;
+  proto->data_type = tensor->dtype;
+  if (tensor->dtype != CAIRN_STRING) {
+    proto->has_raw_data = true;
+    proto->raw_data.len = unit_count(tensor) * cairn_dtype_size(tensor->dtype);
+    if (dtype_bits(tensor->dtype) < 8) return (proto->raw_data.data = pack_elements(tensor));
+    proto->raw_data.data = tensor->data;
+    return true;
+  }
+  proto->n_string_data = tensor_count(tensor);
+  proto->string_data = calloc(proto->n_string_data + 1, sizeof *proto->string_data);
+  for (size_t i = 0; proto->string_data && i < proto->n_string_data; i++) {
+    const char *text = tensor_strings(tensor)[i];
+    proto->string_data[i] = (ProtobufCBinaryData){strlen(text), (uint8_t *)text};
+  }
+  return proto->string_data;
+}
 
-  uint8_t *packed = NULL;
-  if (dtype_bits(tensor->dtype) < 8 && !(packed = pack_elements(tensor)))
-    return out_of_memory(problem);
-  proto.raw_data.data = packed ? packed : tensor->data;
+static void forget_tensor(Onnx__TensorProto *proto) {
+  if (dtype_bits(proto->data_type) < 8) free(proto->raw_data.data);
+  free(proto->string_data);
+}
+
+/// `tensors` are all those in the value.
+static bool write_message(FILE *file, const char *name, const cairn_value *value,
+                          Onnx__TensorProto **tensors, size_t count, Problem *problem) {
+  Onnx__SequenceProto sequence = ONNX__SEQUENCE_PROTO__INIT;
+  Onnx__OptionalProto optional = ONNX__OPTIONAL_PROTO__INIT;
+  sequence.name = optional.name = (char *)name;
+  sequence.has_elem_type = optional.has_elem_type = true;
+  sequence.elem_type = ONNX__SEQUENCE_PROTO__DATA_TYPE__TENSOR;
+  sequence.n_tensor_values = count;
+  sequence.tensor_values = tensors;
+  const ProtobufCMessage *message = value->kind == CAIRN_SEQUENCE ? &sequence.base : &optional.base;
+  if (value->kind == CAIRN_TENSOR) {
+    tensors[0]->name = (char *)name;
+    message = &tensors[0]->base;
+  } else if (value->count && value->items->kind == CAIRN_SEQUENCE) {
+    optional.elem_type = ONNX__OPTIONAL_PROTO__DATA_TYPE__SEQUENCE;
+    optional.sequence_value = &sequence;
+  } else if (value->count) {
+    optional.elem_type = ONNX__OPTIONAL_PROTO__DATA_TYPE__TENSOR;
+    optional.tensor_value = tensors[0];
+  }
+  if (protobuf_c_message_get_packed_size(message) > INT32_MAX) return too_large(problem);
   FileBuffer buffer = {{append_to_file}, file};
-  onnx__tensor_proto__pack_to_buffer(&proto, &buffer.base);
-  free(packed);
+  protobuf_c_message_pack_to_buffer(message, &buffer.base);
   return true;
+}
+
+bool proto_write(FILE *file, const char *name, const cairn_value *value, Problem *problem) {
+  const cairn_value *list =
+      value->count && value->items->kind == CAIRN_SEQUENCE ? value->items : value;
+  const cairn_value *items = list->kind == CAIRN_TENSOR ? list : list->items;
+  size_t count = list->kind == CAIRN_TENSOR ? 1 : (size_t)list->count, done = 0;
+  Onnx__TensorProto *protos = calloc(count + 1, sizeof *protos);
+  Onnx__TensorProto **tensors = calloc(count + 1, sizeof *tensors);
+  bool ok = protos && tensors;
+  for (; ok && done < count; done++) {
+    tensors[done] = &protos[done];
+    ok = describe_tensor(&items[done].tensor, tensors[done]);
+  }
+  ok = ok ? write_message(file, name, value, tensors, count, problem) : out_of_memory(problem);
+  while (done) forget_tensor(&protos[--done]);
+  free(tensors);
+  free(protos);
+  return ok;
 }

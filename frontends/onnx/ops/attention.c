@@ -1,0 +1,249 @@
+// Attention and its relatives, spelled out. Fusion finds them again, as it does any exporter's.
+#include "frontends/onnx/ops/attention.h"
+
+#include <math.h>
+
+#include "frontends/onnx/ops/activation.h"
+#include "frontends/onnx/ops/window.h"
+
+Value *split_heads(Builder *b, Value *x, const Dim *heads) {
+  const Dim *size = exact_share(b, size_of(x, -1), heads, "features");
+  return move_axis(
+      b, reshape(b, x, SHAPE(size_of(x, 0), size_of(x, 1), dim_max_int(heads, 1), size)), 2, 1);
+}
+
+Value *join_heads(Builder *b, Value *x) {
+  x = move_axis(b, x, 1, 2);
+  return reshape(b, x, SHAPE(size_of(x, 0), size_of(x, 1), size_between(x, 2, 4)));
+}
+
+Value *repeat_heads(Builder *b, Value *x, const Dim *heads) {
+  if (heads == size_of(x, 1)) return x;
+  const Dim *head =
+      dim_floordiv(dim_axis(b->ctx, 1), exact_share(b, heads, size_of(x, 1), "query heads"));
+  return view(b, x, with_size(shape_of(x), 1, heads),
+              with_size(identity_index(b->ctx, 4), 1, head));
+}
+
+Value *after_past(Node *node, int k, Value *x) {
+  return has_input(node, k) ? concat(node->b, VALUES(input_of_rank(node, k, 4), x), 2) : x;
+}
+
+Value *scaled_for_head(Node *node, Value *x, const Dim *size) {
+  Builder *b = node->b;
+  double scale = real_attribute(node, "scale", 0);
+  if (scale != 0) return scaled(b, x, scale);
+  return multiply(b, x, reciprocal(b, unary(b, OP_SQRT, scalar_of_dim(b, size, element_of(x)))));
+}
+
+Value *attention_scores(Node *node, Value *queries, Value *keys) {
+  Builder *b = node->b;
+  keys = move_axis(b, repeat_heads(b, keys, size_of(queries, 1)), 2, 3);
+  return scaled_for_head(node, matrix_product(b, queries, keys), size_of(queries, 3));
+}
+
+Value *capped(Node *node, Value *scores) {
+  Builder *b = node->b;
+  double cap = real_attribute(node, "softcap", 0);
+  return cap > 0 ? scaled(b, unary(b, OP_TANH, binary_real(b, OP_DIV, scores, cap)), cap) : scores;
+}
+
+Value *causal_mask(Builder *b, const Value *scores, const Dim *past) {
+  Generate g = begin_generate(b, BOOL, SHAPE(size_of(scores, -2), size_of(scores, -1)));
+  return end_generate(b, g, holds_le(b, g.index.at[1], dim_add(g.index.at[0], past)));
+}
+
+Value *masked(Builder *b, Value *scores, Value *seen) {
+  return where(b, broadcast_to(b, seen, shape_of(scores)), scores, like(b, scores, -INFINITY));
+}
+
+Value *mix_values(Builder *b, Value *weights, Value *values) {
+  return matrix_product(b, weights,
+                        repeat_heads(b, cast(b, values, element_of(weights)), size_of(weights, 1)));
+}
+
+// --- Attention
+
+static Value *heads_input(Node *node, int k, const char *count) {
+  if (rank_of(input(node, k)) != 3) return input_of_rank(node, k, 4);
+  return split_heads(node->b, input(node, k), number(node->b, required_int_attribute(node, count)));
+}
+
+/// A mask that is too short hides the keys after it.
+static Value *with_mask(Builder *b, Value *scores, Value *mask) {
+  bool is_flags = element_of(mask) == BOOL;
+  if (!is_flags) mask = cast(b, mask, element_of(scores));
+  if (rank_of(mask))
+    mask = view_filled(b, mask, with_size(shape_of(mask), rank_of(mask) - 1, size_of(scores, 3)),
+                       identity_index(b->ctx, rank_of(mask)),
+                       is_flags ? (Scalar){0} : (Scalar){.real = -INFINITY});
+  return is_flags ? masked(b, scores, mask)
+                  : add(b, scores, broadcast_to(b, mask, shape_of(scores)));
+}
+
+static Value *import_attention(Node *node) {
+  enum { MASK = 3, PAST_KEYS, PAST_VALUES, LENGTHS };
+  Builder *b = node->b;
+  Value *queries = heads_input(node, 0, "q_num_heads");
+  Value *keys = after_past(node, PAST_KEYS, heads_input(node, 1, "kv_num_heads"));
+  Value *values = after_past(node, PAST_VALUES, heads_input(node, 2, "kv_num_heads"));
+  set_output(node, 1, keys);
+  set_output(node, 2, values);
+  if (has_failed(node)) return keys;
+
+  Value *products = attention_scores(node, queries, keys), *unmasked = capped(node, products),
+        *scores = unmasked;
+  if (has_input(node, MASK)) scores = with_mask(b, scores, input(node, MASK));
+  const Dim *past = has_input(node, PAST_KEYS) ? size_of(input(node, PAST_KEYS), 2) : number(b, 0);
+  if (int_attribute(node, "is_causal", 0)) scores = masked(b, scores, causal_mask(b, scores, past));
+  if (has_input(node, LENGTHS)) {
+    Value *lengths = align_at(b, input_of_rank(node, LENGTHS, 1), 0, 4);
+    scores = masked(b, scores, less(b, iota(b, size_of(scores, 3)), lengths));
+  }
+  if (has_failed(node)) return keys;
+  Value *weights = softmax(b, scores, 3), *stages[] = {products, unmasked, scores, weights};
+  set_output(node, 3, stages[int_attribute(node, "qk_matmul_output_mode", 0) & 3]);
+  Value *y = mix_values(b, weights, values);
+  return rank_of(input(node, 0)) == 3 ? join_heads(b, y) : y;
+}
+
+static Value *modified(Node *node, const char *graph, Value *x) {
+  if (!has_attribute(node, graph)) return x;
+  Element wanted = element_attribute(node, "softmax_precision", element_of(x));
+  Datum given = {.tensor = cast(node->b, x, wanted)};
+  Data results = import_subgraph(node, graph, (Data){&given, 1, 0});
+  if (results.count != 1 || !results.items[0].tensor)
+    return reject(node, "its %s must give one tensor", graph);
+  return with_shape(node->b, cast(node->b, results.items[0].tensor, element_of(x)), shape_of(x),
+                    graph);
+}
+
+static Value *import_flex_attention(Node *node) {
+  Value *queries = input_of_rank(node, 0, 4);
+  Value *scores =
+      modified(node, "score_mod", attention_scores(node, queries, input_of_rank(node, 1, 4)));
+  if (has_failed(node)) return scores;
+  Value *weights = modified(node, "prob_mod", softmax(node->b, scores, 3));
+  return mix_values(node->b, weights, input_of_rank(node, 2, 4));
+}
+
+// --- Rotary embedding
+
+Value *rotate(Builder *b, Value *x, Value *cosines, Value *sines, bool interleaved) {
+  const Dim *pairs = size_of(cosines, -1), *turned = dim_mul_int(pairs, 2), *zero = number(b, 0);
+  require(b, holds_le(b, turned, size_of(x, 3)), "{} features cannot be rotated in a head of {}",
+          DIMS(turned, size_of(x, 3)));
+  if (rank_of(cosines) != 3 || rank_of(sines) != 3)
+    return refuse(b, "its angles have the wrong number of dimensions");
+  Shape front = shape_slice(shape_of(x), 0, 3);
+  int side = interleaved ? 4 : 3;
+  Value *parts = reshape(b, slice(b, x, 3, zero, turned),
+                         with_new_axis(shape_join(front, SHAPE(pairs)), side, number(b, 2)));
+  if (b->ctx->failed) return parts;
+  Value *signs = align_at(
+      b, cast(b, progression(b, I64, number(b, -1), number(b, 2), number(b, 2)), element_of(x)),
+      side, 5);
+  cosines = unsqueeze(b, unsqueeze(b, cosines, 1), side);
+  sines = multiply(b, unsqueeze(b, unsqueeze(b, sines, 1), side), signs);
+  parts = add(b, multiply(b, parts, cosines), multiply(b, flip(b, parts, side), sines));
+  parts = reshape(b, parts, shape_join(front, SHAPE(turned)));
+  if (turned == size_of(x, 3)) return parts;
+  Value *rest = slice(b, x, 3, turned, dim_max_int(dim_sub(size_of(x, 3), turned), 0));
+  return slice(b, concat(b, VALUES(parts, rest), 3), 3, zero, size_of(x, 3));
+}
+
+Value *rotate_at(Builder *b, Value *x, Value *cosines, Value *sines, Value *positions,
+                 bool interleaved) {
+  sines = with_shape(b, sines, shape_of(cosines), "the table of sines");
+  positions = checked_positions(b, positions, size_of(cosines, 0));
+  return rotate(b, x, take(b, cosines, 0, positions), take(b, sines, 0, positions), interleaved);
+}
+
+static Value *import_rotary_embedding(Node *node) {
+  Builder *b = node->b;
+  Value *x = heads_input(node, 0, "num_heads");
+  bool interleaved = int_attribute(node, "interleaved", 0);
+  int64_t turned = int_attribute(node, "rotary_embedding_dim", 0);
+  require_equal(b, dim_mul_int(size_of(input(node, 1), -1), 2),
+                turned ? number(b, turned) : size_of(x, 3),
+                "the angles are for {} features, but {} are to be rotated");
+  x = has_input(node, 3) ? rotate_at(b, x, input_of_rank(node, 1, 2), input(node, 2),
+                                     index_input(node, 3), interleaved)
+                         : rotate(b, x, input(node, 1), input(node, 2), interleaved);
+  return rank_of(input(node, 0)) == 3 ? join_heads(b, x) : x;
+}
+
+// --- Layers with a state of fixed size
+
+/// One token of [batch, heads, sequence, size], as a row for each head.
+static Value *token(Builder *b, Value *x, const Dim *t) { return slice(b, x, 2, t, number(b, 1)); }
+
+static Value *import_linear_attention(Node *node) {
+  enum { PAST = 3, DECAY, BETA };
+  Builder *b = node->b;
+  int rule =
+      choice_attribute(node, "update_rule", CHOICES("gated_delta", "gated", "delta", "linear"));
+  const Dim *heads = number(b, required_int_attribute(node, "kv_num_heads"));
+  Value *queries = split_heads(b, input_of_rank(node, 0, 3),
+                               number(b, required_int_attribute(node, "q_num_heads")));
+  const Dim *steps = size_of(queries, 2);
+  Value *keys = split_heads(b, input_of_rank(node, 1, 3), heads);
+  Value *values = split_heads(b, input_of_rank(node, 2, 3), heads);
+  Value *decay =
+      rule < 2 ? unary(b, OP_EXP, split_heads(b, input_of_rank(node, DECAY, 3), heads)) : NULL;
+  Value *beta = rule % 2 ? NULL : unsqueeze(b, move_axis(b, input_of_rank(node, BETA, 3), 2, 1), 3);
+  Values others = VALUES(keys, values, decay, beta);
+  FOR_EACH (other, others)
+    if (other)
+      require_equal(b, size_of(other, 2), steps, "an input has {} tokens, but the query has {}");
+  Shape shape = SHAPE(size_of(queries, 0), heads, size_of(queries, 3), size_of(values, 3));
+  Value *state = has_input(node, PAST) ? with_shape(b, input(node, PAST), shape, "the state")
+                                       : filled(b, element_of(queries), shape, 0);
+  if (has_failed(node)) return state;
+
+  Value *go = constant_bool(b, true);
+  While loop = begin_while(b, steps, go, VALUES(state), (Ints){0});
+  const Dim *t = loop.iteration;
+  Value *key = token(b, keys, t), *value = token(b, values, t);
+  state = loop.carried.items[0];
+  if (decay) state = multiply(b, state, move_axis(b, token(b, decay, t), 2, 3));
+  if (beta)
+    value = multiply(b, token(b, beta, t), subtract(b, value, matrix_product(b, key, state)));
+  state =
+      with_shape(b, add(b, state, multiply(b, move_axis(b, key, 2, 3), value)), shape, "the state");
+  Value *read = pick(b, mix_values(b, token(b, queries, t), state), 2, number(b, 0));
+  Values results = end_while(b, &loop, go, VALUES(state), VALUES(read));
+  set_output(node, 1, results.items[0]);
+  if (has_failed(node)) return state;
+  return scaled_for_head(node, join_heads(b, move_axis(b, results.items[1], 0, 2)),
+                         size_of(queries, 3));
+}
+
+static Value *import_causal_conv(Node *node) {
+  Builder *b = node->b;
+  Value *x = input_of_rank(node, 0, 3), *weights = input_of_rank(node, 1, 3);
+  const Dim *taps = size_of(weights, 2), *kept = checked_size(b, dim_add_int(taps, -1));
+  weights = with_shape(b, weights, SHAPE(size_of(x, 1), number(b, 1), taps), "the weight tensor");
+  Shape shape = with_size(shape_of(x), 2, kept);
+  Value *past = has_input(node, 3) ? with_shape(b, input(node, 3), shape, "the state")
+                                   : filled(b, element_of(x), shape, 0);
+  Value *whole = concat(b, VALUES(past, x), 2);
+  set_output(node, 1, slice(b, whole, 2, size_of(x, 2), kept));
+  Index source =
+      with_size(identity_index(b->ctx, 3), 2, dim_add(dim_axis(b->ctx, 2), dim_axis(b->ctx, 3)));
+  Value *windows = view(b, whole, with_new_axis(shape_of(x), 3, taps), source);
+  Value *y = reshape(b, reduce(b, OP_ADD, multiply(b, windows, weights), INTS(3)), shape_of(x));
+  y = channels_first(b, add_bias(b, channels_last(b, y), optional_input(node, 2)));
+  return choice_attribute(node, "activation", CHOICES("none", "silu", "swish")) ? swish(b, y, 1)
+                                                                                : y;
+}
+
+const Operator attention_operators[] = {
+    OPERATOR("Attention", 3, 7, import_attention, .widens = true),
+    OPERATOR("CausalConvWithState", 2, 4, import_causal_conv, .widens = true),
+    OPERATOR("LinearAttention", 3, 6, import_linear_attention, .widens = true),
+    OPERATOR("RotaryEmbedding", 3, 4, import_rotary_embedding, .widens = true),
+    OPERATOR("FlexAttention", 3, 3, import_flex_attention, .domain = "ai.onnx.preview",
+             .widens = true),
+    {0},
+};

@@ -1,0 +1,31 @@
+// The parts of attention, which ONNX's operators and ONNX Runtime's share. Tensors of heads are
+// [batch, heads, sequence, size].
+#pragma once
+
+#include "frontends/onnx/node.h"
+
+/// From and to [batch, sequence, heads * size].
+Value *split_heads(Builder *b, Value *x, const Dim *heads);
+Value *join_heads(Builder *b, Value *x);
+/// Serves `heads` query heads from fewer.
+Value *repeat_heads(Builder *b, Value *x, const Dim *heads);
+/// The input at `k`, if there is one, and then x.
+Value *after_past(Node *node, int k, Value *x);
+
+/// Multiplies by the attribute `scale`, or by one over the root of the head's size.
+Value *scaled_for_head(Node *node, Value *x, const Dim *size);
+/// The scaled Q Kᵀ.
+Value *attention_scores(Node *node, Value *queries, Value *keys);
+/// Applies the attribute `softcap`.
+Value *capped(Node *node, Value *scores);
+/// Whether each query sees each key, given that the first query is at position `past`.
+Value *causal_mask(Builder *b, const Value *scores, const Dim *past);
+/// -inf where a score is not seen.
+Value *masked(Builder *b, Value *scores, Value *seen);
+Value *mix_values(Builder *b, Value *weights, Value *values);
+
+/// Turns pairs of each head's first elements by angles of [batch, sequence, pairs].
+Value *rotate(Builder *b, Value *x, Value *cosines, Value *sines, bool interleaved);
+/// The same with tables of angles, and positions of [batch, sequence].
+Value *rotate_at(Builder *b, Value *x, Value *cosines, Value *sines, Value *positions,
+                 bool interleaved);

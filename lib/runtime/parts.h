@@ -1,0 +1,24 @@
+// Compiled code takes and gives only tensors of numbers. These are the tensors that stand for a
+// call's sequences, optionals and strings; see "Values" in docs/abi.md.
+#pragma once
+
+#include "cairn/runtime.h"
+
+typedef struct Parts {
+  const cairn_description *description;
+  cairn_reason *why;
+  cairn_helpers helpers;
+  cairn_value *inputs, *outputs;
+  int32_t input_count, output_count;
+} Parts;
+
+/// False if the caller's values can go to the code as they are.
+bool cairn_needs_parts(const cairn_description *description);
+
+/// Set `description` and `why` first, and close the parts whatever the status. With NULL
+/// `outputs`, only the inputs' shapes are read.
+cairn_status cairn_parts_open(Parts *parts, const cairn_value *inputs, int32_t input_count,
+                              cairn_value *outputs, int32_t output_count);
+/// Gives the caller what the code has written.
+cairn_status cairn_parts_deliver(Parts *parts, cairn_value *outputs);
+void cairn_parts_close(Parts *parts);

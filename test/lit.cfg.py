@@ -10,8 +10,8 @@ suite = config  # noqa: F821
 
 suite.name = "cairn"
 suite.test_format = lit.formats.ShTest(execute_external=True)
-suite.suffixes = [".cairn", ".onnxtxt", ".test"]
-suite.excludes = ["Inputs"]
+suite.suffixes = [".cairn", ".onnxtxt", ".py", ".test"]
+suite.excludes = ["Inputs", "bench", "lit.cfg.py", "models"]
 suite.test_source_root = str(Path(__file__).parent)
 suite.test_exec_root = f"{params['build']}/test"
 
@@ -24,3 +24,6 @@ suite.environment["PATH"] = os.pathsep.join(
 )
 suite.environment["ORT_DISABLE_TELEMETRY"] = "1"
 suite.environment["PYTHONDONTWRITEBYTECODE"] = "1"
+suite.environment["PYTHONPATH"] = str(Path(__file__).parent / "e2e" / "Inputs")
+if "slow" in params:
+    suite.available_features.add("slow")

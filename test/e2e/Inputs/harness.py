@@ -1,7 +1,12 @@
-"""Compiles and runs models as a user does, with the `cairn` command, and compares the results."""
+"""Compiles and runs models as a user does, with the `cairn` command, and compares the results.
+
+`python -m harness FILE [NAME...]` runs the `test_` functions of a file.
+"""
 
 import os
+import runpy
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -33,14 +38,27 @@ def cairn(*words):
 
 def model_of(text, opset=18, **constants):
     """Parses "(inputs) => (outputs) { nodes }". A list stands for an array of int64."""
-    model = parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> test {text}')
+    opsets = f'"": {opset}, "com.microsoft": 1, "ai.onnx.ml": 4'
+    model = parser.parse_model(f"<ir_version: 10, opset_import: [{opsets}]> test {text}")
     for name, value in constants.items():
         model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
     return model
 
 
-def noise(*shape):
-    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
+def noise(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(np.float32)
+
+
+def codes(dtype, *shape, seed=0, limit=None):
+    """Random integers over the type's range, or below `limit` in size."""
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max + 1
+    if limit:
+        low, high = max(low, -limit), limit
+    return np.random.default_rng([seed, *shape]).integers(low, high, shape).astype(dtype)
+
+
+def f32(value):
+    return np.asarray(value, np.float32)
 
 
 def peer(model):
@@ -75,6 +93,8 @@ def compare(name, got, wanted, tolerance):
     if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
         raise Failure(f"{name} is {got.dtype}{got.shape}, not {wanted.dtype}{wanted.shape}")
     wrong = got != wanted
+    if wanted.dtype.kind in "iu" and tolerance >= 1:
+        wrong = np.abs(got.astype(np.int64) - wanted) > tolerance
     if wanted.dtype.kind == "f":
         wrong = ~np.isclose(got, wanted, rtol=0, atol=tolerance, equal_nan=True)
     if wrong.any():
@@ -85,8 +105,11 @@ def compare(name, got, wanted, tolerance):
         )
 
 
-def check(model, *feeds, flags=(), expected=None):
-    """One artifact per level must give, for each feed, what is expected or what the peer does."""
+def check(model, *feeds, flags=(), expected=None, error=2e-5, steps=0):
+    """One artifact per level must give, for each feed, what is expected or what the peer does.
+
+    Floats may be off by `error` times the output's largest value, and integers by `steps`.
+    """
     expected = expected or [peer(model).run(None, feed) for feed in feeds]
     for level in LEVELS:
         artifact = Artifact(model, level, "--poison-memory", "--verify-each", *flags)
@@ -94,8 +117,10 @@ def check(model, *feeds, flags=(), expected=None):
             for output, got, wanted in zip(
                 model.graph.output, artifact.run(feed), results, strict=True
             ):
-                scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
-                compare(f"at {level}, feed {k}: {output.name}", got, wanted, 2e-5 * scale)
+                tolerance = steps
+                if wanted.dtype.kind == "f":
+                    tolerance = error * np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+                compare(f"at {level}, feed {k}: {output.name}", got, wanted, tolerance)
 
 
 def refused(action, *words):
@@ -108,7 +133,14 @@ def refused(action, *words):
         raise Failure(f"nothing was refused, where a message should say {words}")
 
 
-def run_tests(namespace):
-    for name, function in list(namespace.items()):
-        if name.startswith("test_"):
-            function()
+if __name__ == "__main__":
+    sys.modules["harness"] = sys.modules[__name__]
+    tests = runpy.run_path(sys.argv[1])
+    failures = 0
+    for name in sys.argv[2:] or [name for name in tests if name.startswith("test_")]:
+        try:
+            tests[name]()
+        except Exception as failure:
+            failures += 1
+            print(f"{name}: {type(failure).__name__}: {failure}")
+    sys.exit(failures)

@@ -1,0 +1,83 @@
+# RUN: %python -m harness %s
+"""The schedules of matmul, convolution and attention, at sizes around those of their tiles."""
+
+import numpy as np
+from harness import check, f32, model_of, noise
+
+
+def test_matmul_with_an_epilogue():
+    for depth, columns in [(7, 5), (64, 100), (4200, 48)]:
+        model = model_of(
+            f"(float[m,{depth}] x) => (float[m,?] y) {{ p = MatMul(x, w)  s = Add(p, b)  y = Relu(s) }}",
+            w=noise(depth, columns),
+            b=noise(columns),
+        )
+        check(model, *({"x": noise(m, depth)} for m in (1, 13, 300)))
+
+
+def test_matmul_of_two_inputs():
+    model = model_of("(float[b,m,k] x, float[b,k,n] w) => (float[b,m,n] y) { y = MatMul(x, w) }")
+    sizes = [(1, 1, 9, 40), (3, 17, 33, 1), (2, 50, 70, 67)]
+    check(model, *({"x": noise(b, m, k), "w": noise(b, k, n, seed=1)} for b, m, k, n in sizes))
+
+
+def test_convolutions():
+    kinds = [
+        ("pads=[1,1,1,1]", (40, 16, 3, 3)),
+        ("pads=[0,1,2,0], strides=[2,1], dilations=[1,2]", (9, 16, 3, 2)),
+        ("group=16, pads=[2,2,2,2], strides=[2,2]", (16, 1, 5, 5)),
+        ("group=16, pads=[1,1,1,1]", (16, 1, 3, 3)),
+        ("group=4", (8, 4, 1, 1)),
+    ]
+    for attributes, shape in kinds:
+        model = model_of(
+            f"""(float[n,16,h,w] x) => (float[n,?,?,?] y) {{
+            c = Conv<{attributes}>(x, k, b)  y = LeakyRelu(c) }}""",
+            k=noise(*shape),
+            b=noise(shape[0]),
+        )
+        check(model, {"x": noise(1, 16, 3, 4)}, {"x": noise(2, 16, 29, 18)})
+
+
+def test_an_inverted_residual_block():
+    for stride in (1, 2):
+        model = model_of(
+            f"""(float[n,8,h,w] x) => (float[n,8,?,?] y) {{
+            e = Conv(x, up)  r = Relu(e)  d = Conv<group=48, pads=[1,1,1,1], strides=[{stride},{stride}]>(r, k)
+            s = Relu(d)  y = Conv(s, down) }}""",
+            up=noise(48, 8, 1, 1),
+            k=noise(48, 1, 3, 3),
+            down=noise(8, 48, 1, 1),
+        )
+        check(model, {"x": noise(1, 8, 1, 2)}, {"x": noise(3, 8, 61, 45)})
+
+
+def test_transposed_convolution():
+    model = model_of(
+        """(float[n,6,t] x) => (float[n,10,?] y) {
+        y = ConvTranspose<strides=[4], pads=[2,1], group=2>(x, k) }""",
+        k=noise(6, 5, 7),
+    )
+    check(model, {"x": noise(1, 6, 1)}, {"x": noise(2, 6, 33)})
+
+
+def test_attention_with_a_mask_and_a_cache():
+    model = model_of(
+        """(float[b,3,s,16] q, float[b,3,p,16] past, float[b,1,s,t] mask) => (float[b,3,s,16] y, float[b,3,?,16] k) {
+        k = Concat<axis=2>(past, q)  kt = Transpose<perm=[0,1,3,2]>(k)  scores = MatMul(q, kt)
+        m = Add(scores, mask)  w = Softmax(m)  y = MatMul(w, k) }"""
+    )
+
+    def feed(b, s, p):
+        mask = f32(np.triu(np.full((b, 1, s, p + s), -np.inf), p + 1))
+        return {"q": noise(b, 3, s, 16), "past": noise(b, 3, p, 16, seed=1), "mask": mask}
+
+    check(model, feed(1, 70, 0), feed(2, 1, 40), feed(1, 5, 3))
+
+
+def test_half_precision_weights():
+    model = model_of(
+        "(float[m,96] x) => (float[m,70] y) { w = Cast<to=1>(h)  y = MatMul(x, w) }",
+        h=noise(96, 70).astype(np.float16),
+    )
+    check(model, *({"x": noise(m, 96)} for m in (1, 50)))

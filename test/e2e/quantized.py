@@ -1,0 +1,140 @@
+# RUN: %python -m harness %s
+"""Quantised operators. Integer sums are exact, and a requantised result may be a step off."""
+
+import numpy as np
+from harness import check, codes, f32, model_of, noise
+
+U8, I8 = np.uint8, np.int8
+# The peer's u8 x i8 kernel saturates on processors without VNNI, unless the weights are this small.
+SAFE = 64
+SCALES = {"sx": f32(0.02), "zx": U8(120), "sy": f32(0.05), "zy": U8(100)}
+
+
+def test_integer_matmul_is_exact_at_the_extremes():
+    for left, right, depth in [(U8, I8, 301), (I8, I8, 64), (U8, U8, 2050), (I8, U8, 3)]:
+        w, zw = codes(right, depth, 37), codes(right, 37)
+        w[:, 0], w[:, 1] = np.iinfo(right).min, np.iinfo(right).max
+        name = np.dtype(left).name
+        model = model_of(
+            f"({name}[m,{depth}] x, {name} zx) => (int32[m,37] y) {{ y = MatMulInteger(x, w, zx, zw) }}",
+            w=w,
+            zw=zw,
+        )
+        inputs = [np.full((1, depth), np.iinfo(left).max, left), codes(left, 29, depth)]
+        wanted = [[(x.astype(np.int32) - 3) @ (w.astype(np.int32) - zw)] for x in inputs]
+        check(model, *({"x": x, "zx": np.array(3, left)} for x in inputs), expected=wanted)
+
+
+def test_integer_convolution_pads_with_the_zero_point():
+    for attributes, shape in [
+        ("pads=[1,2,0,1], strides=[1,2]", (20, 6, 3, 3)),
+        ("group=6, pads=[1,1,1,1]", (6, 1, 3, 3)),
+        ("group=2", (4, 3, 1, 1)),
+    ]:
+        model = model_of(
+            f"(uint8[n,6,h,9] x) => (int32[n,?,?,?] y) {{ y = ConvInteger<{attributes}>(x, w, zx, zw) }}",
+            w=codes(U8, *shape),
+            zx=U8(77),
+            zw=U8(130),
+        )
+        check(model, {"x": codes(U8, 2, 6, 11, 9)})
+
+
+def test_dynamic_quantization():
+    model = model_of(
+        """(float[b,m,48] x) => (float[b,m,40] y, float[b,m,40] z, float[b,m,40] fused) {
+        q, s, zero = DynamicQuantizeLinear(x)  p = MatMulInteger(q, w, zero)  f = Cast<to=1>(p)
+        both = Mul(s, sw)  y = Mul(f, both)
+        z = com.microsoft.MatMulIntegerToFloat(q, w, s, sw, zero, zw, bias)
+        fused = com.microsoft.DynamicQuantizeMatMul(x, w, sw, zw, bias) }""",
+        w=codes(I8, 48, 40, limit=SAFE),
+        sw=np.abs(noise(40)),
+        zw=np.zeros(40, I8),
+        bias=noise(40),
+    )
+    check(model, {"x": noise(2, 19, 48)}, {"x": np.zeros((1, 1, 48), np.float32)})
+
+
+def test_qdq_convolution_and_gemm():
+    model = model_of(
+        """(float[n,8,h,h] x) => (uint8[n,24,h,h] y, float[n,10] z) {
+        q = QuantizeLinear(x, sx, zx)  d = DequantizeLinear(q, sx, zx)
+        k = DequantizeLinear<axis=0>(w, sw, zw)  c = Conv<pads=[1,1,1,1]>(d, k, bias)
+        y = QuantizeLinear(c, sy, zy)
+        p = ReduceMax<keepdims=0>(q, space)  e = DequantizeLinear(p, sx, zx)
+        g = DequantizeLinear(v, sx)  z = Gemm<transB=1>(e, g) }""",
+        w=codes(I8, 24, 8, 3, 3),
+        sw=np.abs(noise(24)) / 300,
+        zw=np.zeros(24, I8),
+        bias=noise(24),
+        v=codes(I8, 10, 8),
+        space=[2, 3],
+        **SCALES,
+    )
+    check(model, {"x": noise(2, 8, 13, 13)}, steps=1)
+
+
+def test_qlinear_operators():
+    both = "x, sx, zx, x, sy, zy, sy, zy"
+    nodes = [
+        f"com.microsoft.QLinearAdd({both})",
+        f"com.microsoft.QLinearMul({both})",
+        "com.microsoft.QLinearSigmoid(x, sx, zx, sy, zy)",
+        "com.microsoft.QLinearLeakyRelu<alpha=0.2>(x, sx, zx, sy, zy)",
+        "com.microsoft.QLinearSoftmax<axis=1, opset=13>(x, sx, zx, fine, none)",
+        "com.microsoft.QLinearGlobalAveragePool<channels_last=1>(x, sx, zx, sy, zy)",
+        "com.microsoft.QLinearAveragePool<kernel_shape=[2,2]>(x, sx, zx, sy, zy)",
+        "com.microsoft.QLinearConcat<axis=1>(sy, zy, x, sx, zx, x, sy, zy)",
+        "com.microsoft.QLinearWhere(flags, x, sx, zx, x, sy, zy, sx, zy)",
+        "QLinearConv<pads=[1,1,1,1]>(x, sx, zx, w, fine, centre, sy, zy, bias)",
+        "com.microsoft.QGemm<transB=1, alpha=0.5>(rows, sx, zx, m, fine, centre, bias, sy, zy)",
+    ]
+    outputs = ", ".join(f"uint8[] y{k}" for k in range(len(nodes)))
+    body = "  ".join(f"y{k} = {node}" for k, node in enumerate(nodes))
+    model = model_of(
+        f"(uint8[n,4,5,6] x) => ({outputs}) {{ rows = Flatten(x)  {body} }}",
+        fine=f32(1 / 256),
+        none=U8(0),
+        centre=I8(0),
+        flags=noise(6) > 0,
+        w=codes(I8, 7, 4, 3, 3, limit=SAFE),
+        m=codes(I8, 7, 120, limit=SAFE),
+        bias=codes(np.int32, 7, limit=999),
+        **SCALES,
+    )
+    check(model, {"x": codes(U8, 3, 4, 5, 6)}, steps=1)
+
+
+def test_weights_in_blocks():
+    for bits, depth, zeros in [(4, 96, ""), (4, 100, ", z"), (8, 64, ", z"), (2, 64, "")]:
+        blocks = -(-depth // 32)
+        model = model_of(
+            f"""(float[m,{depth}] x) => (float[m,50] y) {{
+            y = com.microsoft.MatMulNBits<K={depth}, N=50, bits={bits}, block_size=32>(x, w, s{zeros}) }}""",
+            w=codes(U8, 50, blocks, 4 * bits),
+            s=noise(50, blocks),
+            z=codes(U8, 50, -(-blocks * bits // 8)),
+        )
+        check(model, *({"x": noise(m, depth)} for m in (1, 23)))
+
+
+def test_bitsandbytes_codes():
+    for kind in (0, 1):
+        model = model_of(
+            f"""(float[m,48] x) => (float[m,20] y) {{
+            y = com.microsoft.MatMulBnb4<K=48, N=20, block_size=64, quant_type={kind}>(x, w, s) }}""",
+            w=codes(U8, 480),
+            s=noise(15),
+        )
+        check(model, {"x": noise(5, 48)})
+
+
+def test_gather_from_blocks():
+    model = model_of(
+        """(int64[n] i) => (float[n,64] y) {
+        y = com.microsoft.GatherBlockQuantized<block_size=16, bits=4>(w, i, s, z) }""",
+        w=codes(U8, 9, 32),
+        s=noise(9, 4),
+        z=codes(U8, 9, 2),
+    )
+    check(model, {"i": np.array([8, 0, -2])})

@@ -67,6 +67,7 @@ def peer(model):
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
+    options.add_session_config_entry("session.x64quantprecision", "1")  # sums that never saturate
     return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
 

@@ -2,6 +2,8 @@
 // is a depth-first sort, with a stack of its own because a chain of nodes can be very long.
 #include "frontends/onnx/schedule.h"
 
+#include <string.h>
+
 typedef enum Progress { WAITING, STARTED, PLACED } Progress;
 
 /// What defines a name: a node, or the body itself, as an input or an initializer.
@@ -115,6 +117,31 @@ const Schedule *schedule_function(Context *ctx, Map *known, const FunctionProto 
   sort_nodes(&s, function->node, function->n_node);
   for (size_t k = 0; k < function->n_output; k++) resolve(&s, (Read){function->output[k], NULL});
   return s.schedule;
+}
+
+static void note_reads(Context *ctx, Map *arms, Reads reads, uintptr_t arm) {
+  FOR_EACH (read, reads)
+    map_put_text(ctx->arena, arms, read.name,
+                 (void *)((uintptr_t)map_get_text(arms, read.name) | arm));
+}
+
+Map arms_that_read(Context *ctx, Map *known, const GraphProto *graph) {
+  Map arms = {0};
+  int branches = 0;
+  const Schedule *schedule = schedule_graph(ctx, known, graph);
+  FOR_EACH (step, schedule->steps) {
+    if (strcmp(step.node->op_type, "If") != 0 || branches++) {
+      note_reads(ctx, &arms, step.reads, THEN_ARM | ELSE_ARM);
+      continue;
+    }
+    for (size_t k = 0; k < step.node->n_attribute; k++) {
+      const AttributeProto *arm = step.node->attribute[k];
+      if (arm->g)
+        note_reads(ctx, &arms, schedule_graph(ctx, known, arm->g)->free,
+                   strcmp(arm->name, "then_branch") ? ELSE_ARM : THEN_ARM);
+    }
+  }
+  return arms;
 }
 
 bool check_closed(Context *ctx, const Schedule *schedule) {

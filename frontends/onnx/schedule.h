@@ -24,6 +24,11 @@ typedef struct Schedule {
 const Schedule *schedule_graph(Context *ctx, Map *known, const GraphProto *graph);
 const Schedule *schedule_function(Context *ctx, Map *known, const FunctionProto *function);
 
+enum { THEN_ARM = 1, ELSE_ARM = 2 };
+/// For each name, the arms of the graph's first If that read it. What other nodes read counts as
+/// read by both.
+Map arms_that_read(Context *ctx, Map *known, const GraphProto *graph);
+
 /// Fails if something is free, as nothing may be in a model's own graph or in a function.
 bool check_closed(Context *ctx, const Schedule *schedule);
 

@@ -145,6 +145,31 @@ static void name_unnamed_axes(Signature *s, Input *in) {
       in->sizes.items[size_at] = new_size(s, arena_printf(arena, "%s_%d", in->name, size_at));
 }
 
+static bool has_size_named(const Input *in, const char *name) {
+  FOR_EACH (size, in->sizes)
+    if (size.name && !strcmp(size.name, name)) return true;
+  return false;
+}
+
+/// A model may be two in one If, as a decoder with and without a cache is. Callers then give
+/// dummies for what the arm that runs does not read. So a name ties no size in one arm to one in
+/// the other.
+static void untie_arms(Signature *s, Map *arms) {
+  Texts names = s->names;
+  FOR_EACH (name, names) {
+    unsigned seen = 0;
+    FOR_EACH (in, s->inputs)
+      if (has_size_named(&in, name)) seen |= 1U << (uintptr_t)map_get_text(arms, in.name);
+    if ((seen & ~1U) != (1U << THEN_ARM | 1U << ELSE_ARM)) continue;
+    SizeOption other = new_size(s, arena_printf(s->ctx->arena, "%s_then", name));
+    FOR_EACH (in, s->inputs)
+      FOR_EACH (size, in.sizes)
+        if (size.name && !strcmp(size.name, name) &&
+            (uintptr_t)map_get_text(arms, in.name) == THEN_ARM)
+          in.sizes.items[size_at] = other;
+  }
+}
+
 static void apply_dim(Signature *s, DimOption option) {
   if (!map_get_text(&s->named, option.name))
     fail_as(s->ctx, FAULT_USAGE, NULL,
@@ -227,6 +252,8 @@ void declare_inputs(Scope *scope, Op *entry, const ImportOptions *options) {
     if (!is_defined(scope, graph->input[k]->name))
       PUSH(s.ctx->arena, s.inputs, declared_input(&s, &importer->builder, graph->input[k]));
 
+  Map arms = arms_that_read(s.ctx, &importer->schedules, graph);
+  untie_arms(&s, &arms);
   FOR_EACH (option, options->shapes) apply_shape(&s, option);
   for (int k = 0; k < s.inputs.count; k++) name_unnamed_axes(&s, &s.inputs.items[k]);
   FOR_EACH (option, options->dims) apply_dim(&s, option);

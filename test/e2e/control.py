@@ -61,3 +61,12 @@ def test_recurrent_layers():
             {"x": noise(7, 3, 5), "lengths": np.int32([7, 2, 5])},
             {"x": noise(1, 1, 5), "lengths": np.int32([1])},
         )
+
+
+def test_a_dummy_for_the_arm_that_does_not_run():
+    model = model_of(
+        """(bool cached, float[n] cache, float[n] x) => (float[?] y) {
+        y = If(cached) <then_branch = t () => (float[?] a) { a = Neg(cache) },
+                        else_branch = e () => (float[?] b) { b = Abs(x) }> }"""
+    )
+    check(model, {"cached": np.array(False), "cache": noise(0), "x": noise(5)})

@@ -164,14 +164,26 @@ def check_piper():
 
 
 def check_kokoro():
-    """The sound's phase is a long running sum, so the two are compared by their spectra."""
+    """It takes the phase of frequencies that hold only rounding noise, which no two runtimes share.
+
+    So it is checked up to its STFT, and then as a whole with one spectrum given to both.
+    """
     repository = "onnx-community/Kokoro-82M-v1.0-ONNX"
     ids = json.loads(published(repository, "tokenizer.json").read_text())["model"]["vocab"]
     style = f32(np.random.default_rng(0).normal(0, 0.1, (1, 256)))
     feed = {"input_ids": [[0, *map(ids.get, PHONEMES), 0]], "style": style, "speed": f32([1])}
-    (ours,), (theirs,) = Pair(published(repository, "onnx/model.onnx")).both(feed)
-    compare("the length", np.array(ours.shape), np.array(theirs.shape), 0)
-    require_alike(*(np.abs(signal.stft(x.ravel(), nperseg=1024)[2]) for x in (ours, theirs)), 0.99)
+    model = onnx.load(published(repository, "onnx/model.onnx"))
+    (stft,) = (node for node in model.graph.node if node.op_type == "STFT")
+    spectrum = onnx.helper.make_tensor_value_info(
+        stft.output[0], onnx.TensorProto.FLOAT, [1, "frames", 11, 2]
+    )
+    sound = model.graph.output.pop()
+    model.graph.output.append(spectrum)
+    feed |= Pair(model, 1e-2)(feed)  # the sine of a running sum of up to 15,000
+    model.graph.node.remove(stft)
+    model.graph.input.append(spectrum)
+    model.graph.output[0].CopyFrom(sound)
+    Pair(model, 1e-3)(feed)
 
 
 def check_whisper():

@@ -25,9 +25,9 @@ const AttributeProto *find_attribute(const Node *node, const char *name) {
 }
 
 static const AttributeProto *attribute_of_form(Node *node, const char *name, Form form) {
-  static const char *const names[] = {"an integer",       "a float",          "a string",
-                                      "a list of integers", "a list of floats", "a list of strings",
-                                      "a tensor"};
+  static const char *const names[] = {
+      "an integer",       "a float",           "a string", "a list of integers",
+      "a list of floats", "a list of strings", "a tensor"};
   const AttributeProto *a = find_attribute(node, name);
   if (!a || form_of(a) == form || form_of(a) == EMPTY) return a;
   reject(node, "attribute '%s' must be %s", name, names[form]);

@@ -37,8 +37,9 @@ static void check_opsets(Context *ctx, Opsets opsets) {
 
 static void note_unsupported(Survey *s, const NodeProto *node, int64_t version) {
   Arena *arena = s->ctx->arena;
-  const char *description = arena_printf(arena, "%s (domain %s, version %" PRId64 ")", node->op_type,
-                                         *node->domain ? node->domain : "ai.onnx", version);
+  const char *description =
+      arena_printf(arena, "%s (domain %s, version %" PRId64 ")", node->op_type,
+                   *node->domain ? node->domain : "ai.onnx", version);
   Unsupported *entry = map_get_text(&s->by_description, description);
   if (!entry) {
     entry = NEW(arena, Unsupported);
@@ -91,11 +92,14 @@ static void survey_node(Survey *s, const NodeProto *node, Opsets opsets, int dep
   const FunctionProto *function = function_of(s->importer, node);
   const Operator *row = operator_of(s->importer, node);
   int64_t version = opset_version(opsets, node->domain);
-  if (function) survey_call(s, node, function, depth);
-  else if (!row) note_unsupported(s, node, version);
+  if (function)
+    survey_call(s, node, function, depth);
+  else if (!row)
+    note_unsupported(s, node, version);
   else if (!version && !row->domain)
     fail(s->ctx, locate_node(s->ctx, node), "the model states no opset for ONNX's own operators");
-  else check_input_count(s, node, row->least_inputs, row->most_inputs);
+  else
+    check_input_count(s, node, row->least_inputs, row->most_inputs);
 
   for (size_t k = 0; k < node->n_attribute; k++) {
     const GraphProto *graph = node->attribute[k]->g;

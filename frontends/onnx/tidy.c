@@ -58,8 +58,10 @@ void tidy_ops(Region *region, Op *mark, Values kept) {
 
   if (places.count) qsort(places.items, (size_t)places.count, sizeof(Place), compare_places);
   FOR_EACH (place, places) {
-    if (place.turn) op_insert(place.op, region, NULL);
-    else op_erase(place.op);
+    if (place.turn)
+      op_insert(place.op, region, NULL);
+    else
+      op_erase(place.op);
   }
   arena_release(&scratch);
 }

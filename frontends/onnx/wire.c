@@ -169,16 +169,20 @@ static const char *other_format(const Blob *file) {
 
 static void explain(Context *ctx, const Blob *file, const char *title, Flaw flaw) {
   const char *other = other_format(file);
-  if (!file->size) fail(ctx, NULL, "%s is empty", title);
-  else if (other) fail(ctx, NULL, "%s is not an ONNX model: it is %s", title, other);
+  if (!file->size)
+    fail(ctx, NULL, "%s is empty", title);
+  else if (other)
+    fail(ctx, NULL, "%s is not an ONNX model: it is %s", title, other);
   else if (flaw == TOO_DEEP)
     fail(ctx, NULL, "%s nests its graphs too deeply: the limit is %d levels", title,
          MAX_MESSAGE_DEPTH / 3);
   else if (flaw == CUT_SHORT)
     fail(ctx, NULL, "%s is cut short after %zu bytes\n  copy or download it again", title,
          file->size);
-  else if (flaw == MALFORMED) fail(ctx, NULL, "%s is not an ONNX model, or is damaged", title);
-  else fail(ctx, NULL, "%s holds no graph: it is incomplete, or not an ONNX model", title);
+  else if (flaw == MALFORMED)
+    fail(ctx, NULL, "%s is not an ONNX model, or is damaged", title);
+  else
+    fail(ctx, NULL, "%s holds no graph: it is incomplete, or not an ONNX model", title);
 }
 
 // --- Unpacking

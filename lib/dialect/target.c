@@ -37,6 +37,18 @@ int target_lanes(Target target, Element element) {
   return (int)max_int(target.vector_bits / (8 * max_int(element_bytes(element), 1)), 1);
 }
 
+bool target_has_dot(Target target, Element part) {
+  if (part == BF16) return strstr(target.features, "+avx512bf16") && target.vector_bits == 512;
+  if (part == U8)
+    return strstr(target.features, target.vector_bits == 512 ? "+avx512vnni" : "+avxvnni");
+  bool has_only_avx = strstr(target.features, "+avx") && !strstr(target.features, "+avx2");
+  return !strncmp(target.triple, "x86_64", 6) && target.vector_bits && !has_only_avx;
+}
+
+bool target_has_half(Target target) {
+  return strstr(target.features, "+f16c") || strstr(target.features, "+neon");
+}
+
 static const Dim *typical_symbol(const Atom *leaf, void *data) {
   enum { MIDDLING = 128 };
   const Op *module = data;

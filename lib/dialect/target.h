@@ -19,6 +19,11 @@ void set_target(Op *module, Target target);
 /// At least 1.
 int target_lanes(Target target, Element element);
 
+/// Whether `loop.dot` on such parts is an instruction, for whole vectors.
+bool target_has_dot(Target target, Element part);
+/// Whether instructions convert between f16 and f32.
+bool target_has_half(Target target);
+
 /// A guess at a size, for choosing between algorithms that are all right at any size. It takes
 /// each symbol from the module's {typical_names, typical_sizes}, or else as middling.
 int64_t typical_size(const Op *module, const Dim *size);

@@ -3,15 +3,32 @@
 
 #include "dialect/arith.h"
 #include "dialect/checks.h"
+#include "dialect/loop.h"
+
+/// A product of narrow parts has other types on its right side and in its result.
+static bool is_narrow_product(const Op *op) {
+  Element part = element_of(operand(op, 0));
+  return (op->kind == OP_MATMUL || op->kind == OP_CONV || op->kind == OP_PRODUCT) &&
+         is_dot_part(part) && element_of(result(op, 0)) == dot_sum_element(part);
+}
 
 static bool check_result(const Op *op, Shape shape) {
-  return check_agrees(op, "result", result_type(op, 0),
-                      tensor_type(op->ctx, element_of(operand(op, 0)), shape));
+  Element element = element_of(is_narrow_product(op) ? result(op, 0) : operand(op, 0));
+  return check_agrees(op, "result", result_type(op, 0), tensor_type(op->ctx, element, shape));
 }
 
 static bool check_operand(const Op *op, int k, Shape shape) {
-  return check_agrees(op, "operand", operand_type(op, k),
-                      tensor_type(op->ctx, element_of(operand(op, 0)), shape));
+  Element element = element_of(operand(op, 0));
+  if (is_narrow_product(op) && element == U8) element = I8;
+  return check_agrees(op, "operand", operand_type(op, k), tensor_type(op->ctx, element, shape));
+}
+
+static bool check_multiplies(const Op *op) {
+  return is_narrow_product(op) || check_computes(op, OP_MUL, element_of(operand(op, 0)));
+}
+
+static int parts_in_word(const Op *op) {
+  return is_narrow_product(op) ? element_bytes(I32) / element_bytes(element_of(operand(op, 0))) : 1;
 }
 
 static bool check_axis(const Op *op, int64_t axis) {
@@ -91,7 +108,7 @@ static bool check_product_operands(const Op *op) {
   int rank = rank_of(operand(op, 0)), other = rank_of(operand(op, 1));
   if (rank < 2 || other != rank)
     return invalid(op, "needs operands of one rank, at least 2, not %d and %d", rank, other);
-  return check_computes(op, OP_MUL, element_of(operand(op, 0)));
+  return check_multiplies(op);
 }
 
 static bool verify_matmul(const Op *op) {
@@ -133,7 +150,7 @@ static bool verify_conv(const Op *op) {
 
 /// Panels end in their width, which the tile's code depends on.
 static bool check_panels(const Op *op, const Dim *panels, const Dim *columns) {
-  const Dim *width = size_of(operand(op, 1), -1);
+  const Dim *width = dim_floordiv_int(size_of(operand(op, 1), -1), parts_in_word(op));
   if (!dim_is_constant(width) || width->constant < 1 || width->constant > 256)
     return invalid(op, "needs panels of a fixed width from 1 to 256");
   return !dim_proves_different(panels, dim_ceildiv(columns, width)) ||
@@ -147,8 +164,9 @@ static bool verify_product(const Op *op) {
     return invalid(op, "needs [rows..., groups, depth...] and [groups, panels, depth..., width]");
   const Dim *groups = left.at[rank - 1], *columns = size_of(result(op, 0), -1);
   Shape wanted = shape_join(SHAPE(groups, panels.at[1]), shape_slice(left, rank, left.rank));
+  wanted.at[wanted.rank - 1] = dim_floordiv_int(wanted.at[wanted.rank - 1], parts_in_word(op));
   shape_push(&wanted, panels.at[panels.rank - 1]);
-  return check_computes(op, OP_MUL, element_of(operand(op, 0))) && check_operand(op, 1, wanted) &&
+  return check_multiplies(op) && check_operand(op, 1, wanted) &&
          check_panels(op, panels.at[1], dim_floordiv(columns, groups)) &&
          check_result(op, shape_join(shape_slice(left, 0, rank - 1), SHAPE(columns)));
 }

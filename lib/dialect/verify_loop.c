@@ -113,6 +113,17 @@ static bool verify_shuffle(const Op *op) {
                       vector_type(op->ctx, source->element, lanes.count));
 }
 
+static bool verify_dot(const Op *op) {
+  if (!is_dot_part(dot_part(op))) return invalid(op, "needs a {part} of u8, i16 or bf16");
+  int lanes = result_type(op, 0)->lanes;
+  const Type *words = vector_type(op->ctx, I32, lanes),
+             *sums = vector_type(op->ctx, dot_sum_element(dot_part(op)), lanes);
+  return check_agrees(op, "operand", operand_type(op, 0), words) &&
+         check_agrees(op, "operand", operand_type(op, 1), words) &&
+         check_agrees(op, "sum", operand_type(op, 2), sums) &&
+         check_agrees(op, "result", result_type(op, 0), sums);
+}
+
 bool verify_loop_op(Op *op) {
   if (op->kind == OP_FOR) return verify_for(op);
   if (accessed_buffer(op)) return verify_access(op);
@@ -123,6 +134,7 @@ bool verify_loop_op(Op *op) {
   case OP_IOTA:
   case OP_MASK:
   case OP_FOLD: return verify_lanes(op);
+  case OP_DOT: return verify_dot(op);
   case OP_SHUFFLE: return verify_shuffle(op);
   case OP_WORKERS:
   case OP_WORKER:

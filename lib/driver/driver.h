@@ -11,7 +11,7 @@ struct cairn_options {
   ImportOptions import;
   Texts typical_names;
   Ints typical_sizes;
-  bool no_alloc, poison_memory;
+  bool no_alloc, poison_memory, bf16;
   const char *triple, *cpu, *name, *pipeline; // NULL unless set
   PassManager manager;
 };

@@ -71,6 +71,7 @@ static bool apply_hints(const cairn_options *options, Op *module) {
     set_texts(module, "typical_names", options->typical_names);
     set_ints(module, "typical_sizes", options->typical_sizes);
   }
+  if (options->bf16) set_flag(module, "bf16");
   if (options->no_alloc) set_flag(module, "no_alloc");
   if (options->poison_memory) set_flag(module, "poison_memory");
   return true;

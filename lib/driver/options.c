@@ -139,6 +139,12 @@ static bool set_opt_level(cairn_options *options, const Option *option, const ch
   return true;
 }
 
+static bool set_precision(cairn_options *options, const Option *option, const char *value) {
+  options->bf16 = !strcmp(value, "bf16");
+  return options->bf16 || !strcmp(value, "f32") ||
+         refuse_value(options, option, value, "there is no such precision");
+}
+
 static bool set_output(cairn_options *options, const Option *option, const char *value) {
   if (!*value) return refuse_value(options, option, value, "it names no value");
   PUSH(options->ctx->arena, options->import.outputs, value);
@@ -172,6 +178,9 @@ static const Option OPTIONS[] = {
     {{"dim", "NAME=8|1..64", "Fixes or bounds a symbolic dimension"}, set_dim, 0},
     {{"typical", "NAME=128", "The size to plan for; every size still works"}, set_typical, 0},
     {{"output", "NAME", "Makes a value of the model an output"}, set_output, 0},
+    {{"precision", "f32|bf16", "With bf16, products by weights may round their factors"},
+     set_precision,
+     0},
     {{"no-alloc", NULL, "Refuses a node that would need the allocator"},
      set_flag_field,
      FIELD(no_alloc)},

@@ -11,7 +11,7 @@ typedef struct Step {
 static const Step STEPS[] = {
     {LEVEL_GRAPH, 0, 3, "inline,expand-softmax,dce,hoist-asserts"},
     {LEVEL_GRAPH, 0, 0, "fuse{alone}"},
-    {LEVEL_GRAPH, 1, 3, "canonicalize,cse,dce"},
+    {LEVEL_GRAPH, 1, 3, "canonicalize,cse,dce,narrow-products,cse,dce"},
     {LEVEL_GRAPH, 1, 1, "pack-weights{winograd=0}"},
     {LEVEL_GRAPH, 2, 3, "sink-transposes,dce,pack-weights"},
     {LEVEL_GRAPH, 1, 3, "cse,dce,fold-constants,canonicalize,cse,dce,fuse"},

@@ -10,13 +10,21 @@ bool is_constant(const Constants *constants, const Value *value) {
   return map_get(&constants->sizes, value);
 }
 
-int64_t source_bytes(const Constants *constants, const Value *value) {
+/// About how many bytes of data a constant is computed from.
+static int64_t source_bytes(const Constants *constants, const Value *value) {
   return *(const int64_t *)map_get(&constants->sizes, value);
 }
 
 int64_t tensor_bytes(const Value *value) {
   return min_int(shape_static_count(shape_of(value)), HUGE_BYTES) *
          element_bytes(element_of(value));
+}
+
+bool stays_narrow(const Constants *constants, const Value *value) {
+  enum { SMALL = 1 << 15, FORMULA = 1 << 12, TABLE = 1 << 20 };
+  if (!is_constant(constants, value) || !is_tensor(value->type)) return false;
+  int64_t bytes = tensor_bytes(value), source = source_bytes(constants, value);
+  return bytes > (source <= FORMULA ? TABLE : SMALL) && bytes > source * 3 / 2;
 }
 
 /// Inside a branch or a loop, a check that would fail may never be reached.

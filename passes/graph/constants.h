@@ -12,7 +12,7 @@ typedef struct Constants {
 void note_constants(Constants *constants, const Op *op);
 
 bool is_constant(const Constants *constants, const Value *value);
-/// For a constant, about how many bytes of data it is computed from.
-int64_t source_bytes(const Constants *constants, const Value *value);
+/// Whether a constant is so much larger than what it is computed from that it is left to run time.
+bool stays_narrow(const Constants *constants, const Value *value);
 /// For a tensor of static shape. It saturates.
 int64_t tensor_bytes(const Value *value);

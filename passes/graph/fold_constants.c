@@ -11,8 +11,6 @@
 #include "passes/graph/constants.h"
 #include "passes/passes.h"
 
-enum { ALWAYS_WORTH_STORING = 1 << 20 };
-
 typedef struct Folder {
   Context *ctx;
   Constants constants;
@@ -31,8 +29,7 @@ static bool is_worth_storing(const Folder *f, const Value *value) {
     return tensor_bytes(value) <= tensor_bytes(source) &&
            (defined_by(source, OP_DATA) || is_worth_storing(f, source));
   }
-  int64_t bytes = tensor_bytes(value);
-  return bytes <= ALWAYS_WORTH_STORING || bytes <= source_bytes(&f->constants, value) * 3 / 2;
+  return !stays_narrow(&f->constants, value);
 }
 
 /// Marks what to store among the inputs of an op that will run, or else marks their ops as running.

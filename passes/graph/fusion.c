@@ -181,10 +181,10 @@ static void inline_into_reader(Fusion *fusion, Group *group) {
   if (!h.reader || group->ops.count + h.reader->ops.count > MOST_OPS) return;
   if (!h.is_direct && (h.uses.count > 1 || h.uses.items[0].may_repeat)) return;
   if (!is_plain && is_anchor(h.reader->domain.root)) return; // it might not vectorize
-  // Of the products' operands, only a matmul's right side is computed as it is packed.
+  // Of the products' operands, only a right side is computed as it is packed.
   FOR_EACH (use, h.uses)
-    if (is_anchor(use.user) &&
-        (use.user->kind != OP_MATMUL || source_tensor(operand(use.user, 0)) == h.value))
+    if (is_anchor(use.user) && (use.user->kind == OP_CONV || use.user->kind == OP_WINOGRAD ||
+                                source_tensor(operand(use.user, 0)) == h.value))
       return;
   merge_into(fusion, group, h.reader);
 }

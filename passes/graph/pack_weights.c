@@ -6,8 +6,8 @@
 // A convolution becomes a product whose left side is a sliding view of its padded input, or a
 // graph.winograd where that is cheaper. A depthwise one stays. fold-constants computes the copies.
 #include "dialect/access.h"
-#include "passes/graph/constants.h"
 #include "passes/graph/domain.h"
+#include "passes/graph/panels.h"
 #include "passes/lower/tile_shape.h"
 #include "passes/lower/winograd_matrices.h"
 #include "passes/passes.h"
@@ -44,20 +44,23 @@ static Value *with_dense_channels(Builder *b, Value *x) {
   return dense ? x : copy_tensor(b, x);
 }
 
-/// [front..., depth..., n] as [front..., panels, depth..., width].
-static Value *pack_panels(Packer *p, Value *weights, int front, const Dim *rows) {
-  Builder *b = &p->b;
-  Shape from = shape_of(weights);
-  const Dim *columns = from.at[from.rank - 1];
-  int width = choose_tile_width(p->target, element_of(weights), rows, columns);
-  Shape shape = shape_join(shape_slice(from, 0, front), SHAPE(dim_ceildiv_int(columns, width)));
-  shape = shape_join(shape, shape_slice(from, front, from.rank - 1));
-  shape_push(&shape, number(b, width));
-  Index source = {.rank = from.rank};
-  for (int k = 0; k < from.rank; k++) source.at[k] = dim_axis(b->ctx, k + (k >= front));
-  source.at[from.rank - 1] =
-      dim_add(source.at[from.rank - 1], dim_mul_int(dim_axis(b->ctx, front), width));
-  return copy_tensor(b, view_filled(b, weights, shape, source, (Scalar){0}));
+/// Narrow elements are read a word at a time, so they must lie in their natural order.
+static Value *laid_out(Builder *b, const Op *op, Value *x) {
+  if (element_of(x) == element_of(result(op, 0))) return addressable(b, x);
+  Value *source = source_tensor(x);
+  if (!is_in_memory(x) || !dim_is(layout_of(x).strides.at[rank_of(x) - 1], 1))
+    return copy_tensor(b, x);
+  bool same_rows =
+      rank_of(source) && size_of(source, -1) == size_of(x, -1) && dim_is(layout_of(x).offset, 0);
+  for (int k = 0; k < rank_of(x) - 1; k++)
+    same_rows = same_rows && dim_exact_div(layout_of(x).strides.at[k], size_of(x, -1));
+  return same_rows || is_reshape_of_source(x) ? x : copy_tensor(b, x);
+}
+
+static Value *pack_panels(Packer *p, Value *weights, int front, const Dim *rows, Element sums) {
+  int width = choose_tile_width(p->target, sums, rows, size_of(weights, -1));
+  return cut_into_panels(&p->b, &p->constants, weights, front, width,
+                         element_bytes(sums) / element_bytes(element_of(weights)));
 }
 
 /// Orders the depth axes, which start at `first` in the left side, by falling stride.
@@ -102,7 +105,8 @@ static Value *product(Packer *p, Value *left, Value *right, const Type *type) {
   left = addressable(b, left);
   Ints order = depth_order(p, left, first);
   left = reorder_from(b, left, first, order);
-  Value *panels = pack_panels(p, reorder_from(b, right, 1, order), 1, line_length(left, first - 1));
+  Value *panels = pack_panels(p, reorder_from(b, right, 1, order), 1, line_length(left, first - 1),
+                              type->element);
   return emit_value(b, OP_PRODUCT, VALUES(left, panels), NO_DIMS, type);
 }
 
@@ -116,6 +120,7 @@ static Value *pack_matmul(Packer *p, Op *op) {
     return NULL;
   }
   const Dim *one = number(b, 1);
+  left = laid_out(b, op, left);
   left = view(b, left, SHAPE(size_of(left, 0), one, size_of(left, 1)),
               SHAPE(dim_axis(b->ctx, 0), dim_axis(b->ctx, 2)));
   right = broadcast_to(b, right, shape_join(SHAPE(one), shape_of(right)));
@@ -135,7 +140,7 @@ static Value *padded_input(Builder *b, const Op *op) {
     shape.at[k + 1] = dim_add_int(dim_add(last, op->dims.items[k]), 1);
     source.at[k + 1] = dim_sub(source.at[k + 1], op->dims.items[k]);
   }
-  return addressable(b, view_filled(b, x, shape, source, (Scalar){0}));
+  return laid_out(b, op, view_filled(b, x, shape, source, get_scalar(op, "fill", element_of(x))));
 }
 
 static Value *direct_conv(Packer *p, Op *op) {
@@ -210,8 +215,8 @@ static Value *winograd_conv(Packer *p, Op *op, int tile) {
   const Dim *patches = size_of(x, 0);
   for (int axis = 1; axis <= 2; axis++)
     patches = dim_mul(patches, dim_ceildiv_int(size_of(result(op, 0), axis), tile));
-  Value *y = emit_value(b, OP_WINOGRAD, VALUES(x, pack_panels(p, weights, 0, patches)), op->dims,
-                        result(op, 0)->type);
+  Value *y = emit_value(b, OP_WINOGRAD, VALUES(x, pack_panels(p, weights, 0, patches, F32)),
+                        op->dims, result(op, 0)->type);
   set_int(y->op, "tile", tile);
   return y;
 }

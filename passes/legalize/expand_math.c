@@ -8,7 +8,8 @@
 // for the maths library. Casts from and to storage types are left to `legalize-types`.
 #include <math.h>
 
-#include "dialect/core.h"
+#include "dialect/loop.h"
+#include "dialect/target.h"
 #include "passes/legalize/scalar_code.h"
 #include "passes/passes.h"
 
@@ -74,7 +75,28 @@ static Value *expand_float(Builder *b, const Op *op, Value *x) {
   }
 }
 
+static Value *part_of_word(Builder *b, Value *word, Element part, int k) {
+  int bits = element_info(part)->bits;
+  if (part == U8)
+    return binary_int(b, OP_AND, binary_int(b, OP_SHR, word, (int64_t)k * bits), UINT8_MAX);
+  word = binary_int(b, OP_SHR, binary_int(b, OP_SHL, word, 32 - (k + 1) * bits), 32 - bits);
+  return part == BF16 ? bitcast(b, binary_int(b, OP_SHL, word, bits), F32) : word;
+}
+
+static Value *expand_dot(Builder *b, const Op *op) {
+  Target target = target_of(enclosing(op, OP_MODULE));
+  Element part = dot_part(op);
+  Value *sum = operand(op, 2);
+  if (target_has_dot(target, part) && sum->type->lanes == target_lanes(target, I32)) return NULL;
+  for (int k = 0; k < element_bytes(I32) / element_bytes(part); k++) {
+    Value *left = part_of_word(b, operand(op, 0), part, k);
+    sum = multiply_add(b, left, part_of_word(b, operand(op, 1), part == U8 ? I8 : part, k), sum);
+  }
+  return sum;
+}
+
 static Value *expand(Builder *b, const Op *op) {
+  if (op->kind == OP_DOT) return expand_dot(b, op);
   Value *x = operand(op, 0);
   if (op->kind == OP_FOLD) return expand_fold(b, get_combiner(op), x);
   if (op->kind == OP_CAST || op->kind == OP_BITCAST)
@@ -88,7 +110,7 @@ static Value *expand(Builder *b, const Op *op) {
 
 /// A loose op is an instruction already, unless it is on bool.
 static bool may_expand(const Op *op) {
-  if (!has_trait(op, ELEMENTWISE) && op->kind != OP_FOLD) return false;
+  if (!has_trait(op, ELEMENTWISE) && op->kind != OP_FOLD && op->kind != OP_DOT) return false;
   return !has_attr(op, "loose") || element_of(operand(op, 0)) == BOOL;
 }
 

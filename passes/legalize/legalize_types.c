@@ -9,6 +9,7 @@
 // The model's inputs and outputs keep their types, which calls check and report, and are reached
 // through views.
 #include "dialect/loop.h"
+#include "dialect/target.h"
 #include "passes/legalize/scalar_code.h"
 #include "passes/passes.h"
 
@@ -34,6 +35,13 @@ static Value *wrap_byte(Builder *b, Value *byte, Element element) {
 
 static Value *legal_cast(Builder *b, Value *x, Element from, Element to) {
   if (from == to) return x;
+  bool is_half = (from == F16 && to == F32) || (from == F32 && to == F16);
+  if (is_half && target_has_half(target_of(enclosing(b->before, OP_MODULE)))) {
+    Value *converted =
+        emit_value(b, OP_CAST, VALUES(x), NO_DIMS, type_with_element(x->type, legal_element(to)));
+    set_flag(converted->op, "half");
+    return converted;
+  }
   if (is_float(from) && is_storage(from)) x = decode_float(b, x, from);
   if (is_float(to) && is_storage(to)) return encode_float(b, x, to);
   if (is_float(from) && is_integer(to)) return saturating_cast(b, x, to);

@@ -101,6 +101,12 @@ static Value *reduce_element(Lowering *l, const Op *op, Index position) {
   return end_nest(b, &nest, VALUES(accumulate(b, op, nest.carried.items[0], x))).items[0];
 }
 
+static Value *end_products(Builder *b, const Nest *nest, Value *x, Value *y) {
+  Value *sum = nest->carried.items[0];
+  x = cast(b, x, element_of(sum));
+  return end_nest(b, nest, VALUES(multiply_add(b, x, cast(b, y, element_of(sum)), sum))).items[0];
+}
+
 static Value *matmul_element(Lowering *l, const Op *op, Index position) {
   Builder *b = &l->b;
   Nest nest = begin_nest(b, LOOP_REDUCTION, SHAPE(size_of(operand(op, 0), -1)),
@@ -108,8 +114,7 @@ static Value *matmul_element(Lowering *l, const Op *op, Index position) {
   Index left = position, right = position;
   left.at[position.rank - 1] = right.at[position.rank - 2] = nest.index.at[0];
   Value *x = element(l, operand(op, 0), left);
-  Value *y = element(l, operand(op, 1), right);
-  return end_nest(b, &nest, VALUES(multiply_add(b, x, y, nest.carried.items[0]))).items[0];
+  return end_products(b, &nest, x, element(l, operand(op, 1), right));
 }
 
 static Value *conv_element(Lowering *l, const Op *op, Index position) {
@@ -125,10 +130,8 @@ static Value *conv_element(Lowering *l, const Op *op, Index position) {
   const Dim *group =
       dim_floordiv(filter, dim_floordiv_int(size_of(weights, -1), get_int(op, "groups", 1)));
   at.at[space + 1] = dim_add(dim_mul(group, size_of(weights, -2)), nest.index.at[space]);
-  Value *sample = element_or(l, x, at, (Scalar){0});
-  Value *weight = element(l, weights, shape_join(nest.index, SHAPE(filter)));
-  return end_nest(b, &nest, VALUES(multiply_add(b, sample, weight, nest.carried.items[0])))
-      .items[0];
+  Value *sample = element_or(l, x, at, get_scalar(op, "fill", element_of(x)));
+  return end_products(b, &nest, sample, element(l, weights, shape_join(nest.index, SHAPE(filter))));
 }
 
 // --- Dispatch

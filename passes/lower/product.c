@@ -341,8 +341,8 @@ bool emit_product(Lowering *l, const Stage *stage) {
   Builder *b = &l->b;
   Op *op = stage->domain.root;
   Product p = {.l = l, .stage = stage, .op = op, .is_packed = op->kind == OP_PRODUCT};
-  if (!p.is_packed && is_thin_matmul(op)) return false;
   Element part = element_of(operand(op, 0));
+  if (!p.is_packed && (is_thin_matmul(op) || part != element_of(result(op, 0)))) return false;
   p.parts = element_bytes(element_of(result(op, 0))) / element_bytes(part);
   p.tile.part = p.parts > 1 ? part : NO_ELEMENT;
 

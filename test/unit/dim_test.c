@@ -38,7 +38,8 @@ TEST(a_reshape_infers_its_missing_size) {
 }
 
 TEST(a_flat_position_splits_and_joins) {
-  const Dim *width = below(*state, NULL), *row = below(*state, NULL), *column = below(*state, width);
+  const Dim *width = below(*state, NULL), *row = below(*state, NULL),
+            *column = below(*state, width);
   const Dim *flat = dim_add(dim_mul(row, width), column);
   assert_ptr_equal(dim_floordiv(flat, width), row);
   assert_ptr_equal(dim_mod(flat, width), column);

@@ -137,8 +137,13 @@ static void follows_the_tightest_quota(void **state) {
   (void)state;
   char root[] = "quota.XXXXXX";
   assert_int_equal(chdir(mkdtemp(root)), 0);
-  const char *made[] = {"pod", "pod/job", "cpu,cpuacct", "pod/cpu.max", "pod/job/cpu.max",
-                        "cpu,cpuacct/cpu.cfs_quota_us", "cpu,cpuacct/cpu.cfs_period_us",
+  const char *made[] = {"pod",
+                        "pod/job",
+                        "cpu,cpuacct",
+                        "pod/cpu.max",
+                        "pod/job/cpu.max",
+                        "cpu,cpuacct/cpu.cfs_quota_us",
+                        "cpu,cpuacct/cpu.cfs_period_us",
                         "membership"};
   for (int k = 0; k < 3; k++) mkdir(made[k], 0700);
   write_file(made[3], "250000 100000\n");

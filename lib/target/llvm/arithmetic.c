@@ -1,7 +1,8 @@
 // Arithmetic on scalars and vectors. Earlier passes have dealt with the cases that LLVM leaves
 // undefined, such as division by zero, and no op gets a fast-math flag.
 
-#include "dialect/arith.h"
+#include "dialect/loop.h"
+#include "dialect/target.h"
 #include "target/llvm/translate.h"
 
 /// What an op becomes for floats, for signed integers and for the rest.
@@ -123,9 +124,23 @@ static LLVMValueRef fold_lanes(Translation *t, const Op *op, LLVMValueRef vector
   return total;
 }
 
+/// A type of the same size as `model`, made of such elements.
+static LLVMTypeRef same_size(LLVMValueRef model, LLVMTypeRef element, int per_lane) {
+  return lanes_of(model) * per_lane > 1 ? LLVMVectorType(element, lanes_of(model) * per_lane)
+                                        : element;
+}
+
+static LLVMValueRef convert_half(Translation *t, LLVMValueRef x, LLVMTypeRef type, bool widens) {
+  LLVMTypeRef half = same_size(x, LLVMHalfTypeInContext(t->llvm), 1);
+  if (widens)
+    return LLVMBuildFPExt(t->builder, LLVMBuildBitCast(t->builder, x, half, ""), type, "");
+  return LLVMBuildBitCast(t->builder, LLVMBuildFPTrunc(t->builder, x, half, ""), type, "");
+}
+
 static LLVMValueRef convert(Translation *t, const Op *op, LLVMValueRef x) {
   Element from = element_of(operand(op, 0)), to = element_of(result(op, 0));
   LLVMTypeRef type = llvm_type(t, result(op, 0)->type);
+  if (has_attr(op, "half")) return convert_half(t, x, type, to == F32);
   if (to == BOOL) return compare(t, OP_NE, from, x, LLVMConstNull(LLVMTypeOf(x)));
   if (op->kind == OP_BITCAST && from != BOOL) return LLVMBuildBitCast(t->builder, x, type, "");
   LLVMOpcode opcode = LLVMGetCastOpcode(x, is_signed(from), type, is_signed(to));
@@ -200,6 +215,31 @@ static LLVMValueRef translate_shuffle(Translation *t, const Op *op) {
                                 LLVMConstVector(numbers.items, numbers.count), "");
 }
 
+static LLVMValueRef translate_dot(Translation *t, const Op *op) {
+  Target target = target_of(t->catalog->module);
+  Element part = dot_part(op);
+  LLVMValueRef x = llvm_operand(t, op, 0), y = llvm_operand(t, op, 1), sum = llvm_operand(t, op, 2);
+  int bits = 32 * lanes_of(sum);
+  if (!target_has_dot(target, part) || bits != target.vector_bits) return NULL;
+  if (part != BF16 && target_has_dot(target, U8))
+    return call_intrinsic(
+        t,
+        arena_printf(t->arena, "llvm.x86.avx512.%s.%d", part == U8 ? "vpdpbusd" : "vpdpwssd", bits),
+        (LlvmValues){0}, LLVM_VALUES(sum, x, y));
+  LLVMTypeRef pairs = same_size(
+      sum, part == BF16 ? LLVMBFloatTypeInContext(t->llvm) : LLVMInt16TypeInContext(t->llvm), 2);
+  x = LLVMBuildBitCast(t->builder, x, pairs, "");
+  y = LLVMBuildBitCast(t->builder, y, pairs, "");
+  if (part == BF16)
+    return call_intrinsic(t, "llvm.x86.avx512bf16.dpbf16ps.512", (LlvmValues){0},
+                          LLVM_VALUES(sum, x, y));
+  const char *name = bits == 512   ? "llvm.x86.avx512.pmaddw.d.512"
+                     : bits == 256 ? "llvm.x86.avx2.pmadd.wd"
+                                   : "llvm.x86.sse2.pmadd.wd";
+  return LLVMBuildAdd(t->builder, sum, call_intrinsic(t, name, (LlvmValues){0}, LLVM_VALUES(x, y)),
+                      "");
+}
+
 static LLVMValueRef translate_value(Translation *t, const Op *op) {
   if (has_trait(op, ELEMENTWISE)) return translate_elementwise(t, op);
   const Type *type = result(op, 0)->type;
@@ -211,6 +251,7 @@ static LLVMValueRef translate_value(Translation *t, const Op *op) {
   case OP_SPLAT: return splat(t, llvm_operand(t, op, 0), type->lanes);
   case OP_IOTA: return count_up(t, LLVMGetElementType(llvm_type(t, type)), 0, type->lanes);
   case OP_MASK: return translate_mask(t, op);
+  case OP_DOT: return translate_dot(t, op);
   case OP_SHUFFLE: return translate_shuffle(t, op);
   case OP_FOLD: return fold_lanes(t, op, llvm_operand(t, op, 0));
   default: return NULL;

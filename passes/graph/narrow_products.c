@@ -1,0 +1,244 @@
+// narrow-products: multiplies by constant weights in 8 or 16 bits, where the target has `loop.dot`.
+//
+//   %a = (%x - %zx) * %sx : f32            %a = %x - %zx : i16
+//   %b = (%w - %zw) * %sw : f32      =>    %b = %w - %zw : i16
+//   %y = graph.matmul %a, %b : f32         %s = graph.matmul %a, %b : i32
+//                                          %y = %s * (%sx * %sw) : f32
+//
+// Integer sums stay exact. With bytes, the zero points are taken out of the sum instead:
+// Σ (x - zx)(w - zw) = Σ x w - zx Σ w - zw Σ (x - zx).
+#include "dialect/access.h"
+#include "dialect/target.h"
+#include "ir/clone.h"
+#include "passes/graph/constants.h"
+#include "passes/graph/domain.h"
+#include "passes/passes.h"
+#include "support/integer.h"
+
+enum { OPTION_ANY_TARGET };
+enum { BYTE_SHIFT = 128, DEEPEST_EXACT = INT32_MAX / (255 * 255) };
+
+typedef struct Narrower {
+  Builder b;
+  Op *op;
+  bool has_dot[ELEMENT_END];
+} Narrower;
+
+/// (codes - zero) * scale, each in the operand's shape. An integer product has no scale.
+typedef struct Factor {
+  Value *codes, *zero, *scale;
+} Factor;
+
+// --- Reading a factor
+
+static Value *moved_like(Builder *b, const Value *tensor, Value *source) {
+  const Op *op = tensor->op;
+  if (!is_plain_movement(op)) return source;
+  Value *inner = moved_like(b, operand(op, 0), source);
+  if (op->kind == OP_VIEW) return view(b, inner, shape_of(tensor), shape_of_dims(op->dims));
+  return emit_value(b, OP_RESHAPE, VALUES(inner), NO_DIMS,
+                    type_with_element(tensor->type, element_of(inner)));
+}
+
+/// If the tensor is a movement of such an op's result, the same movement of its operand.
+static Value *behind(Builder *b, Value *tensor, OpKind kind, int k) {
+  const Op *op = tensor ? defined_by(source_tensor(tensor), kind) : NULL;
+  return op ? moved_like(b, tensor, operand(op, k)) : NULL;
+}
+
+static Interval range_of_type(Element element) {
+  return (Interval){scalar_lowest(element).integer, scalar_highest(element).integer};
+}
+
+/// Of a tensor of integers.
+static Interval range_of(Value *tensor) {
+  Value *source = source_tensor(tensor),
+        *inner = defined_by(source, OP_CAST) ? operand(source->op, 0) : NULL;
+  if (inner && element_of(source) == I32 && is_integer(element_of(inner)) &&
+      element_bytes(element_of(inner)) == 1)
+    return range_of(inner);
+  Scalar x;
+  if (known_uniform(source, &x)) return (Interval){x.integer, x.integer};
+  Interval range = {INT32_MAX, INT32_MIN};
+  int64_t count = shape_static_count(shape_of(source)), k = 0;
+  for (; k < count && known_element(source, k, &x); k++)
+    range = (Interval){min_int(range.low, x.integer), max_int(range.high, x.integer)};
+  return k == count ? range : range_of_type(element_of(source));
+}
+
+static bool read_factor(Builder *b, Value *x, Factor *f) {
+  *f = (Factor){.scale = behind(b, x, OP_MUL, 1)};
+  if (element_of(x) == F32) x = behind(b, behind(b, x, OP_MUL, 0), OP_CAST, 0);
+  if (!x || element_of(x) != I32) return false;
+  f->zero = behind(b, x, OP_SUB, 1);
+  f->codes = behind(b, f->zero ? behind(b, x, OP_SUB, 0) : x, OP_CAST, 0);
+  if (!f->codes || !is_integer(element_of(f->codes)) || element_bytes(element_of(f->codes)) != 1)
+    return false;
+  if (!f->zero) f->zero = constant_int(b, x->type, 0);
+  Interval zero = range_of(f->zero), codes = range_of_type(element_of(f->codes));
+  return zero.low >= codes.low && zero.high <= codes.high;
+}
+
+/// The tensor without its first `count` axes, if it is the same all along them.
+static Value *same_along(Builder *b, Value *tensor, int count) {
+  Shape shape = shape_of(tensor), rest = shape_slice(shape, count, shape.rank);
+  Index variables = variable_index(b->ctx, shape), first = {0};
+  Access access = trace_access(tensor, variables);
+  for (int k = 0; k < count; k++) {
+    if (!defined_by(access.tensor, OP_CONSTANT) && !dim_is_constant(variables.at[k]) &&
+        shape_uses(access.position, variables.at[k]))
+      return NULL;
+    shape_push(&first, number(b, 0));
+  }
+  return view(b, tensor, rest, shape_join(first, identity_index(b->ctx, rest.rank)));
+}
+
+static Value *per_tensor(Builder *b, Value *x) { return same_along(b, x, rank_of(x)); }
+static Value *per_column(Builder *b, Value *x) { return same_along(b, x, rank_of(x) - 1); }
+
+// --- Building the product
+
+static int parts_of(Element part) { return element_bytes(I32) / element_bytes(part); }
+
+static Value *with_whole_words(Builder *b, Value *x, int axis) {
+  int parts = parts_of(element_of(x));
+  Shape shape = shape_of(x);
+  shape.at[axis] = dim_mul_int(dim_ceildiv_int(shape.at[axis], parts), parts);
+  return view_filled(b, x, shape, identity_index(b->ctx, shape.rank), (Scalar){0});
+}
+
+static bool suits(const Narrower *n, Element part) {
+  const Dim *depth = size_of(operand(n->op, 1), -2);
+  return n->has_dot[part] && depth->constant &&
+         (get_int(n->op, "groups", 1) == 1 || depth->constant % parts_of(part) == 0);
+}
+
+static Value *narrow_product(Narrower *n, Value *left, Value *right) {
+  Builder *b = &n->b;
+  left = with_whole_words(b, left, rank_of(left) - 1);
+  right = with_whole_words(b, right, rank_of(right) - 2);
+  Op *copy = clone_op(b, n->op, &(Mapping){.ctx = b->ctx});
+  set_operands(copy, VALUES(left, right));
+  Value *sums = result(copy, 0);
+  sums->type = type_with_element(sums->type, is_float(element_of(left)) ? F32 : I32);
+  sums->name = NULL;
+  return sums;
+}
+
+/// Casts where the elements are stored, and moves them afterwards.
+static Value *cast_at_source(Builder *b, Value *x, Element to) {
+  return moved_like(b, x, cast(b, source_tensor(x), to));
+}
+
+static Value *centered(Builder *b, Factor f, Element to) {
+  Value *source = source_tensor(f.codes), *one = per_tensor(b, f.zero);
+  if (one)
+    return moved_like(b, f.codes,
+                      binary(b, OP_SUB, cast(b, source, to),
+                             broadcast_to(b, cast(b, one, to), shape_of(source))));
+  return binary(b, OP_SUB, cast(b, f.codes, to), cast_at_source(b, f.zero, to));
+}
+
+/// Moves the codes into the range of `to`, and the zero point with them.
+static Factor as_bytes(Builder *b, Factor f, Element to) {
+  Interval range = range_of_type(element_of(f.codes)), room = range_of_type(to);
+  int64_t shift = range.low < room.low ? BYTE_SHIFT : range.high > room.high ? -BYTE_SHIFT : 0;
+  f.codes =
+      moved_like(b, f.codes, binary_int(b, OP_ADD, cast(b, source_tensor(f.codes), to), shift));
+  f.zero = moved_like(b, f.zero, binary_int(b, OP_ADD, source_tensor(f.zero), shift));
+  return f;
+}
+
+static Value *sum_along(Builder *b, Value *x, int begin, int end) {
+  Ints axes = {0};
+  for (int k = begin; k < end; k++) PUSH(b->ctx->arena, axes, k);
+  return reduce(b, OP_ADD, x, axes);
+}
+
+static Value *less_product(Builder *b, Value *sums, Value *x, Value *y) {
+  x = broadcast_to(b, x, shape_of(sums));
+  return binary(b, OP_SUB, sums, binary(b, OP_MUL, x, broadcast_to(b, y, shape_of(sums))));
+}
+
+/// A convolution must pad with its zero point, so it needs a constant one.
+static Value *byte_product(Narrower *n, Factor x, Factor w) {
+  Builder *b = &n->b;
+  Factor left = as_bytes(b, x, U8), right = as_bytes(b, w, I8);
+  Value *x_zero = per_tensor(b, left.zero), *w_zero = per_column(b, right.zero);
+  Interval x_range = range_of(x.zero), w_range = range_of(w.zero);
+  bool is_conv = n->op->kind == OP_CONV;
+  bool is_symmetric =
+      w_range.low == w_range.high && w_range.low == (element_of(w.codes) == U8 ? BYTE_SHIFT : 0);
+  if (!x_zero || !w_zero || (is_conv && (x_range.low != x_range.high || !is_symmetric)))
+    return NULL;
+  Value *sums = narrow_product(n, left.codes, right.codes);
+  if (is_conv)
+    set_int(sums->op, "fill", x_range.low + (is_signed(element_of(x.codes)) ? BYTE_SHIFT : 0));
+  sums = less_product(b, sums, x_zero,
+                      sum_along(b, cast(b, right.codes, I32), 0, rank_of(right.codes) - 1));
+  return is_symmetric ? sums
+                      : less_product(b, sums, w_zero, sum_along(b, centered(b, x, I32), 1, 2));
+}
+
+static Value *integer_product(Narrower *n) {
+  Builder *b = &n->b;
+  Value *y = result(n->op, 0), *x_scale = NULL, *w_scale = NULL;
+  Factor x, w;
+  if (!suits(n, I16) || !read_factor(b, operand(n->op, 0), &x) ||
+      !read_factor(b, operand(n->op, 1), &w))
+    return NULL;
+  if (element_of(y) == F32) {
+    x_scale = per_tensor(b, x.scale);
+    w_scale = per_column(b, w.scale);
+    Shape depth = shape_slice(shape_of(w.codes), 0, rank_of(w.codes) - 1);
+    if (!x_scale || !w_scale || shape_static_count(depth) > DEEPEST_EXACT) return NULL;
+  }
+  Value *sums = suits(n, U8) ? byte_product(n, x, w) : NULL;
+  if (!sums) {
+    Value *left = centered(b, x, I16);
+    sums = narrow_product(n, left, centered(b, w, I16));
+  }
+  if (!x_scale) return sums;
+  Value *scale = binary(b, OP_MUL, broadcast_to(b, x_scale, shape_of(w_scale)), w_scale);
+  return binary(b, OP_MUL, cast(b, sums, F32), broadcast_to(b, scale, shape_of(y)));
+}
+
+/// Without instructions for it, only the weights are rounded, which halves what is read.
+static Value *rounded_product(Narrower *n) {
+  Builder *b = &n->b;
+  Value *weights = cast_at_source(b, operand(n->op, 1), BF16);
+  if (suits(n, BF16)) return narrow_product(n, cast_at_source(b, operand(n->op, 0), BF16), weights);
+  set_operand(n->op, 1, cast(b, copy_tensor(b, weights), F32));
+  return NULL;
+}
+
+static void narrow_products(PassRun *run) {
+  static const Element parts[] = {U8, I16, BF16};
+  Narrower n = {0};
+  for (int k = 0; k < COUNT_OF(parts); k++)
+    n.has_dot[parts[k]] =
+        run->options[OPTION_ANY_TARGET] || target_has_dot(target_of(run->module), parts[k]);
+  Constants constants = {0};
+  Ops ops = nested_ops(run->module);
+  FOR_EACH (op, ops) {
+    note_constants(&constants, op);
+    if (op->kind == OP_CONV ? is_depthwise(op)
+                            : op->kind != OP_MATMUL || rank_of(operand(op, 1)) > 2)
+      continue;
+    if (!is_constant(&constants, operand(op, 1))) continue;
+    n.op = op;
+    n.b = builder_before(op);
+    Value *y = integer_product(&n);
+    if (!y && has_attr(run->module, "bf16") && element_of(operand(op, 0)) == F32 &&
+        !stays_narrow(&constants, operand(op, 1)))
+      y = rounded_product(&n);
+    if (y) replace_op(op, y);
+  }
+}
+
+const Pass narrow_products_pass = {
+    .name = "narrow-products",
+    .summary = "Multiply quantised tensors in 8 or 16 bits, and others in bf16 if that is allowed",
+    .options = {{"any-target", 0, "do so even where the products have no instructions"}},
+    .run = narrow_products,
+};

@@ -131,6 +131,8 @@ static Value *cast_at_source(Builder *b, Value *x, Element to) {
 }
 
 static Value *centered(Builder *b, Factor f, Element to) {
+  Interval zero = range_of(f.zero);
+  if (!zero.low && !zero.high) return cast_at_source(b, f.codes, to);
   Value *source = source_tensor(f.codes), *one = per_tensor(b, f.zero);
   if (one)
     return moved_like(b, f.codes,

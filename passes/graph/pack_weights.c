@@ -58,7 +58,8 @@ static Value *laid_out(Builder *b, const Op *op, Value *x) {
 }
 
 static Value *pack_panels(Packer *p, Value *weights, int front, const Dim *rows, Element sums) {
-  int width = choose_tile_width(p->target, sums, rows, size_of(weights, -1));
+  int width = choose_tile_width(target_for_parts(p->target, element_of(weights)), sums, rows,
+                                size_of(weights, -1));
   return cut_into_panels(&p->b, &p->constants, weights, front, width,
                          element_bytes(sums) / element_bytes(element_of(weights)));
 }

@@ -58,13 +58,23 @@ static Values fold_lanes(Builder *b, const Op *loop, Values vectors) {
 
 // --- One loop
 
+static int body_cost(const Op *loop) {
+  int cost = 0;
+  FOR_NESTED (op, loop) cost += op->info->regions ? 4 * SHORT_BODY : scalar_cost(op);
+  return cost;
+}
+
 static int choose_lanes(Target target, const Op *loop, const Dim *trips) {
   if (loop_kind(loop) == LOOP_VECTOR && dim_is_constant(trips) && trips->constant <= 64)
     return (int)trips->constant;
-  int lanes = target_lanes(target, F32), cost = 0;
-  FOR_NESTED (op, loop) cost += scalar_cost(op);
+  int lanes = target_lanes(target, I16);
+  FOR_NESTED (op, loop) {
+    Element element = op->results.count ? element_of(result(op, 0)) : INDEX;
+    bool is_short = element == INDEX || (!is_storage(element) && element_bytes(element) < 4);
+    if (!is_short || op->info->regions) lanes = target_lanes(target, F32);
+  }
   // A short sum waits for its own additions, unless there are two of them side by side.
-  if (loop->operands.count && cost <= SHORT_BODY && lanes > 1) lanes *= 2;
+  if (loop->operands.count && body_cost(loop) <= SHORT_BODY && lanes > 1) lanes *= 2;
   while (lanes > 1 && trips->range.high <= lanes / 2) lanes /= 2;
   return lanes;
 }
@@ -75,8 +85,9 @@ static Values emit_vector_loops(Builder *b, const Op *loop, int lanes, WideningC
   Values carried = initial_lanes(b, loop, lanes);
   if (!dim_is(whole, 0)) {
     Op *outer = parent_op(loop);
-    bool unrolls = outer->kind == OP_FOR && loop_kind(outer) == LOOP_UNROLLED &&
-                   dim_is_constant(whole) && whole->constant <= LONGEST_UNROLLED;
+    bool is_cheap = outer->kind == OP_FOR &&
+                    (loop_kind(outer) == LOOP_UNROLLED || body_cost(loop) <= 2 * SHORT_BODY);
+    bool unrolls = is_cheap && dim_is_constant(whole) && whole->constant <= LONGEST_UNROLLED;
     For main = begin_for(b, unrolls ? LOOP_UNROLLED : LOOP_SERIAL, number(b, 0), whole, carried);
     Lanes all = {lanes, dim_add(begin, dim_mul_int(main.i, lanes)), NULL};
     carried = end_for(b, main, widen_body(b, loop, all, main.carried, cost));

@@ -120,8 +120,8 @@ static Axes describe_axes(Product *p, Axes left) {
 static void describe_tile(Product *p) {
   Builder *b = &p->l->b;
   Value *right = operand(p->op, 1), *y = result(p->op, 0);
-  Target target = p->l->target;
   Tile *t = &p->tile;
+  Target target = target_for_parts(p->l->target, t->part);
   p->columns = p->is_packed ? dim_floordiv(size_of(y, -1), size_of(right, 0)) : size_of(y, -1);
   t->width = p->is_packed ? (int)size_of(right, -1)->constant / p->parts
                           : choose_tile_width(target, element_of(y), p->line_length, p->columns);

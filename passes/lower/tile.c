@@ -41,6 +41,7 @@ static int lanes_of(Target target, const Tile *t) {
 static int64_t unrolling(Target target, const Tile *t) {
   const Dim *innermost = t->depth.rank ? t->depth.at[t->depth.rank - 1] : NULL;
   if (!innermost || !dim_is_constant(innermost) || !innermost->constant) return 1;
+
   if (innermost->constant <= SHORT_DEPTH) return innermost->constant;
   int64_t steps = min_int(UNROLLED_WORK / (t->height * t->width / lanes_of(target, t)), 4);
   while (steps > 1 && innermost->constant % steps) steps--;

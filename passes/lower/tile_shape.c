@@ -13,6 +13,13 @@ enum {
   MANY_ROWS = 840,    // what an unknown number counts as: every height up to 8 divides it
 };
 
+bool adds_apart(Target target, Element part) { return part == I16 && !target_has_dot(target, U8); }
+
+Target target_for_parts(Target target, Element part) {
+  target.registers -= adds_apart(target, part);
+  return target;
+}
+
 static int tallest_fit(Target target, int vectors) {
   return (int)max_int((target.registers - vectors - 1) / vectors, 1);
 }

@@ -3,6 +3,11 @@
 
 #include "dialect/target.h"
 
+/// Whether a step on such parts is a product and then an addition, rather than one instruction.
+bool adds_apart(Target target, Element part);
+/// The target as a tile of such parts sees it: a product that is added apart takes a register.
+Target target_for_parts(Target target, Element part);
+
 /// The width of the panels into which a right side with these many columns is cut.
 int choose_tile_width(Target target, Element element, const Dim *rows, const Dim *columns);
 

@@ -215,6 +215,22 @@ static LLVMValueRef translate_shuffle(Translation *t, const Op *op) {
                                 LLVMConstVector(numbers.items, numbers.count), "");
 }
 
+/// Given the two instructions apart, LLVM reorders the additions and spills a tile's sums.
+static LLVMValueRef multiply_pairs_and_add(Translation *t, LLVMValueRef x, LLVMValueRef y,
+                                           LLVMValueRef sum) {
+  static const char code[] = "vpmaddwd $4, $3, $1\n\tvpaddd $1, $0, $0",
+                    constraints[] = "=v,=&v,0,v,v";
+  LLVMTypeRef vector = LLVMTypeOf(sum), types[] = {vector, vector, vector};
+  LLVMTypeRef type =
+      LLVMFunctionType(LLVMStructTypeInContext(t->llvm, types, 2, false), types, 3, false);
+  LLVMValueRef assembly =
+      LLVMGetInlineAsm(type, code, sizeof code - 1, constraints, sizeof constraints - 1, false,
+                       false, LLVMInlineAsmDialectATT, false);
+  LLVMValueRef both =
+      LLVMBuildCall2(t->builder, type, assembly, (LLVMValueRef[]){sum, x, y}, 3, "");
+  return LLVMBuildExtractValue(t->builder, both, 0, "");
+}
+
 static LLVMValueRef translate_dot(Translation *t, const Op *op) {
   Target target = target_of(t->catalog->module);
   Element part = dot_part(op);
@@ -226,6 +242,7 @@ static LLVMValueRef translate_dot(Translation *t, const Op *op) {
         t,
         arena_printf(t->arena, "llvm.x86.avx512.%s.%d", part == U8 ? "vpdpbusd" : "vpdpwssd", bits),
         (LlvmValues){0}, LLVM_VALUES(sum, x, y));
+  if (part == I16 && bits > 128) return multiply_pairs_and_add(t, x, y, sum);
   LLVMTypeRef pairs = same_size(
       sum, part == BF16 ? LLVMBFloatTypeInContext(t->llvm) : LLVMInt16TypeInContext(t->llvm), 2);
   x = LLVMBuildBitCast(t->builder, x, pairs, "");
@@ -233,11 +250,9 @@ static LLVMValueRef translate_dot(Translation *t, const Op *op) {
   if (part == BF16)
     return call_intrinsic(t, "llvm.x86.avx512bf16.dpbf16ps.512", (LlvmValues){0},
                           LLVM_VALUES(sum, x, y));
-  const char *name = bits == 512   ? "llvm.x86.avx512.pmaddw.d.512"
-                     : bits == 256 ? "llvm.x86.avx2.pmadd.wd"
-                                   : "llvm.x86.sse2.pmadd.wd";
-  return LLVMBuildAdd(t->builder, sum, call_intrinsic(t, name, (LlvmValues){0}, LLVM_VALUES(x, y)),
-                      "");
+  return LLVMBuildAdd(
+      t->builder, sum,
+      call_intrinsic(t, "llvm.x86.sse2.pmadd.wd", (LlvmValues){0}, LLVM_VALUES(x, y)), "");
 }
 
 static LLVMValueRef translate_value(Translation *t, const Op *op) {

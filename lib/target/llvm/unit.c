@@ -133,6 +133,22 @@ static void add_data(const Catalog *catalog, const Unit *unit) {
   LLVMSetModuleInlineAsm2(unit->module, assembly.chars, assembly.length);
 }
 
+/// Strength reduction builds addresses anew, and hoists nothing that holds a division by a
+/// variable. Behind a freeze it does not see one, so such arithmetic stays out of inner loops.
+static void hide_divisions(Unit *unit, LLVMBasicBlockRef block) {
+  LLVMBuilderRef builder = LLVMCreateBuilderInContext(unit->llvm);
+  for (LLVMValueRef x = LLVMGetFirstInstruction(block); x; x = LLVMGetNextInstruction(x)) {
+    LLVMOpcode opcode = LLVMGetInstructionOpcode(x);
+    if ((opcode != LLVMUDiv && opcode != LLVMURem) || LLVMIsConstant(LLVMGetOperand(x, 1)))
+      continue;
+    LLVMPositionBuilderBefore(builder, LLVMGetNextInstruction(x));
+    LLVMValueRef frozen = LLVMBuildFreeze(builder, x, "");
+    LLVMReplaceAllUsesWith(x, frozen);
+    LLVMSetOperand(frozen, 0, x);
+  }
+  LLVMDisposeBuilder(builder);
+}
+
 static void optimise(Unit *unit) {
   char *message = NULL;
   if (LLVMVerifyModule(unit->module, LLVMReturnStatusAction, &message)) record_error(unit, message);
@@ -141,6 +157,9 @@ static void optimise(Unit *unit) {
   LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
   LLVMErrorRef error = LLVMRunPasses(unit->module, llvm_passes, unit->machine, options);
   LLVMDisposePassBuilderOptions(options);
+  for (LLVMValueRef f = LLVMGetFirstFunction(unit->module); f; f = LLVMGetNextFunction(f))
+    for (LLVMBasicBlockRef b = LLVMGetFirstBasicBlock(f); b; b = LLVMGetNextBasicBlock(b))
+      hide_divisions(unit, b);
   if (!error) return;
   message = LLVMGetErrorMessage(error);
   record_error(unit, message);

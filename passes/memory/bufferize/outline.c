@@ -50,7 +50,10 @@ static const Dim *work_per_element(const Op *op) {
   switch (op->kind) {
   case OP_MATMUL: return dim_mul_int(right.at[right.rank - 2], 2);
   case OP_CONV: return dim_mul_int(shape_product(ctx, shape_slice(right, 0, right.rank - 1)), 2);
-  case OP_PRODUCT: return dim_mul_int(shape_product(ctx, shape_slice(right, 2, right.rank - 1)), 2);
+  case OP_PRODUCT: {
+    Shape left = shape_of(operand(op, 0));
+    return dim_mul_int(shape_product(ctx, shape_slice(left, rank_of(result(op, 0)), left.rank)), 2);
+  }
   case OP_WINOGRAD: return dim_mul_int(right.at[2], 18);
   default: return dim_constant(ctx, has_trait(op, ELEMENTWISE) || op->kind == OP_REDUCE);
   }

@@ -103,6 +103,11 @@ def main() -> None:
     meaning = "erf(x) = x p(x^2 - ERF_LIMIT / 2) for x^2 <= ERF_LIMIT"
     print_fit("erf", meaning, Problem(x * x - ERF_LIMIT / 2, np.vectorize(math.erf)(x) / x, 14))
 
+    x = np.sqrt(nodes(0, (math.pi / 2) ** 2))
+    print_fit(
+        "sin", "sin(x) = x p(x^2) for |x| <= pi / 2", Problem(x * x, np.sin(x) / x, 5, 0, (1,))
+    )
+
 
 if __name__ == "__main__":
     main()

@@ -50,7 +50,7 @@ bool target_has_half(Target target) {
 }
 
 static const Dim *typical_symbol(const Atom *leaf, void *data) {
-  enum { MIDDLING = 128 };
+  enum { MIDDLING = 256 };
   const Op *module = data;
   Texts names = get_texts(module, "typical_names");
   Ints sizes = get_ints(module, "typical_sizes");

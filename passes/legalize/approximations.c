@@ -1,8 +1,9 @@
-// exp, log, tanh and erf on f32, in as few vector instructions as an error of a few units in the
-// last place allows. docs/numerics.md has the errors.
+// exp, log, tanh, erf, sin and cos on f32, in as few vector instructions as an error of a few units
+// in the last place allows. docs/numerics.md has the errors.
 #include <float.h>
 #include <math.h>
 
+#include "dialect/core.h"
 #include "passes/legalize/coefficients.h"
 #include "passes/legalize/scalar_code.h"
 
@@ -24,6 +25,8 @@ static Value *polynomial(Builder *b, Coefficients p, Value *x, double scale) {
 static Value *add_multiple(Builder *b, Value *addend, Value *x, double factor) {
   return multiply_add(b, x, constant_real(b, x->type, factor), addend);
 }
+
+static Value *within_one(Builder *b, Value *x) { return at_most(b, at_least(b, x, -1), 1); }
 
 /// exp(scale * x) as 2^n exp(r), with scale * x = n log(2) + r and n at most 127. It is exactly 0
 /// at and below -88, where n is -127 and the bits of 2^n are all zero.
@@ -71,10 +74,35 @@ Value *approximate_log(Builder *b, Value *x) {
   return real_where(b, binary_real(b, OP_LT, x, 0), NAN, y);
 }
 
+/// ±sin(x - nπ), where n is whole for the sine and half-way for the cosine. The difference is taken
+/// in f64, with a head of π so short that n times it is exact.
+static Value *reduced_wave(Builder *b, Value *x, double phase) {
+  const double head = 0x1.921fb54p1, tail = 0x1.10b4611a62633p-29;
+  Value *wide = cast(b, x, F64), *rounder = constant_real(b, wide->type, 0x1.8p52);
+  Value *turns = add_multiple(b, constant_real(b, wide->type, phase), wide, M_1_PI);
+  Value *biased = binary(b, OP_ADD, turns, rounder);
+  Value *n = binary_real(b, OP_SUB, binary(b, OP_SUB, biased, rounder), phase);
+  Value *r = cast(b, add_multiple(b, add_multiple(b, wide, n, -head), n, -tail), F32);
+  Value *y = binary(b, OP_MUL, r, polynomial(b, COEFFICIENTS(sin_p), binary(b, OP_MUL, r, r), 1));
+  Value *sign = binary_int(b, OP_SHL, cast(b, bitcast(b, biased, U64), U32), 31);
+  return bitcast(b, binary(b, OP_XOR, bitcast(b, within_one(b, y), U32), sign), F32);
+}
+
+Value *approximate_wave(Builder *b, OpKind kind, Value *x) {
+  Value *is_huge = real_binary(b, OP_LT, 0x1p24, unary(b, OP_ABS, x));
+  if (x->type->lanes > 1) {
+    is_huge = emit_value(b, OP_FOLD, VALUES(is_huge), NO_DIMS, scalar_type(b->ctx, BOOL));
+    set_combiner(is_huge->op, OP_OR);
+  }
+  Op *branch = begin_if(b, is_huge);
+  Value *exact = emit_value(b, kind, VALUES(x), NO_DIMS, x->type);
+  set_flag(exact->op, "loose");
+  begin_else(b, branch, VALUES(exact));
+  return end_if(b, branch, VALUES(reduced_wave(b, x, kind == OP_COS ? 0.5 : 0))).items[0];
+}
+
 // tanh and erf are x times a function of x^2. Only the square is limited, so further out the
 // product goes on growing, and clamping it gives exactly 1.
-
-static Value *within_one(Builder *b, Value *x) { return at_most(b, at_least(b, x, -1), 1); }
 
 Value *approximate_tanh(Builder *b, Value *x) {
   Value *square = at_most(b, binary(b, OP_MUL, x, x), TANH_LIMIT);

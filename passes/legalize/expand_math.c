@@ -4,8 +4,8 @@
 //                                  %nan = ne %x, %x : bool
 //                                  %m = select %nan, %x, %loose : f32
 //
-// exp, log, tanh and erf on f32 become polynomials. The other functions, and all those on f64, stay
-// for the maths library. Casts from and to storage types are left to `legalize-types`.
+// exp, log, tanh, erf, sin and cos on f32 become polynomials. The other functions, and all those on
+// f64, stay for the maths library. Casts from and to storage types are left to `legalize-types`.
 #include <math.h>
 
 #include "dialect/loop.h"
@@ -70,6 +70,8 @@ static Value *expand_float(Builder *b, const Op *op, Value *x) {
     return has_attr(op, "nonpositive") ? approximate_nonpositive_exp(b, x) : approximate_exp(b, x);
   case OP_LOG: return approximate_log(b, x);
   case OP_TANH: return approximate_tanh(b, x);
+  case OP_SIN:
+  case OP_COS: return approximate_wave(b, op->kind, x);
   case OP_ERF: return approximate_erf(b, x);
   default: return NULL;
   }

@@ -29,6 +29,8 @@ Value *approximate_nonpositive_exp(Builder *b, Value *x);
 Value *approximate_log(Builder *b, Value *x);
 Value *approximate_tanh(Builder *b, Value *x);
 Value *approximate_erf(Builder *b, Value *x);
+/// For OP_SIN or OP_COS. It branches to the maths library for huge arguments.
+Value *approximate_wave(Builder *b, OpKind kind, Value *x);
 
 // float_codes.c
 

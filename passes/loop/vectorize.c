@@ -64,6 +64,14 @@ static int body_cost(const Op *loop) {
   return cost;
 }
 
+/// A polynomial's steps wait for each other, unless there are two polynomials side by side.
+static bool has_long_chain(const Op *loop) {
+  int chains = 0;
+  FOR_OPS (op, body_of(loop))
+    chains += op->kind == OP_EXP || op->kind == OP_ERF || op->kind == OP_TANH;
+  return chains == 1;
+}
+
 static int choose_lanes(Target target, const Op *loop, const Dim *trips) {
   if (loop_kind(loop) == LOOP_VECTOR && dim_is_constant(trips) && trips->constant <= 64)
     return (int)trips->constant;
@@ -74,7 +82,12 @@ static int choose_lanes(Target target, const Op *loop, const Dim *trips) {
     if (!is_short || op->info->regions) lanes = target_lanes(target, F32);
   }
   // A short sum waits for its own additions, unless there are two of them side by side.
-  if (loop->operands.count && body_cost(loop) <= SHORT_BODY && lanes > 1) lanes *= 2;
+  if (loop->operands.count && body_cost(loop) <= SHORT_BODY && lanes > 1)
+    lanes *= 2;
+  else if (lanes > 1 && has_long_chain(loop) &&
+           (!dim_is_constant(trips) || trips->constant % (2 * lanes) == 0 ||
+            trips->constant > 8 * lanes))
+    lanes *= 2;
   while (lanes > 1 && trips->range.high <= lanes / 2) lanes /= 2;
   return lanes;
 }

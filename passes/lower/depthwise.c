@@ -3,7 +3,7 @@
 #include "passes/lower/lowering.h"
 #include "support/integer.h"
 
-enum { WIDEST_WINDOW = 32 };
+enum { WIDEST_WINDOW = 32, LONGEST_STRIP = 8 };
 
 typedef struct Strip {
   Op *op;
@@ -11,30 +11,43 @@ typedef struct Strip {
   Index outer; // the image, and the output's position along the other spatial axes
   const Dim *first, *channel;
   int length;
+  int64_t taps;   // along the last axis
+  bool is_inside; // so that no sample needs a check
+  Value *padded;  // the input, with zeros around it
 } Strip;
 
-static int choose_length(const Lowering *l, const Dim *size) {
-  int longest = l->target.registers / 4;
-  if (!dim_is_constant(size)) return 4;
+/// The sums, one row of weights and a sample must fit in the registers.
+static int choose_length(const Lowering *l, const Dim *size, int64_t taps) {
+  int64_t longest = max_int(min_int(l->target.registers - taps - 2, LONGEST_STRIP), 1);
+  if (!dim_is_constant(size)) return (int)longest;
   int64_t strips = ceil_div(max_int(size->constant, 1), longest);
   return (int)ceil_div(max_int(size->constant, 1), strips);
 }
 
-/// Adds one row of the window to each sum. `taps` says which row.
+static const Dim *column_of(const Strip *s, int output, int64_t tap) {
+  return tap_position(s->op, s->last, dim_add_int(s->first, output), dim_constant(s->op->ctx, tap));
+}
+
+/// Adds one row of the window to each sum, a sample at a time. `taps` says which row.
 static Values add_window_row(Lowering *l, const Strip *s, Index row, Index taps, Values sums) {
   Builder *b = &l->b;
   Value *x = operand(s->op, 0), *weights = operand(s->op, 1);
+  int64_t stride = get_ints(s->op, "strides").items[s->last],
+          dilation = get_ints(s->op, "dilations").items[s->last];
   Values next = {0};
-  for (int k = 0; k < s->length; k++) {
-    Value *sum = sums.items[k];
-    for (int64_t tap = 0; tap < size_of(weights, s->last)->constant; tap++) {
-      Value *weight =
-          element(l, weights, shape_join(taps, SHAPE(number(b, tap), number(b, 0), s->channel)));
-      const Dim *column = tap_position(s->op, s->last, dim_add_int(s->first, k), number(b, tap));
-      Value *sample = element_or(l, x, shape_join(row, SHAPE(column, s->channel)), (Scalar){0});
-      sum = multiply_add(b, sample, weight, sum);
-    }
-    PUSH(b->ctx->arena, next, sum);
+  FOR_EACH (sum, sums) PUSH(b->ctx->arena, next, sum);
+  int64_t done[LONGEST_STRIP] = {0}; // each sum's taps
+  for (int64_t left = s->length * s->taps; left; left--) {
+    int k = -1;
+    for (int j = 0; j < s->length; j++)
+      if (done[j] < s->taps &&
+          (k < 0 || j * stride + done[j] * dilation < k * stride + done[k] * dilation))
+        k = j;
+    Index at = shape_join(row, SHAPE(column_of(s, k, done[k]), s->channel));
+    Value *sample = s->is_inside ? element(l, x, at) : element(l, s->padded, at);
+    Value *weight = element(
+        l, weights, shape_join(taps, SHAPE(number(b, done[k]++), number(b, 0), s->channel)));
+    next.items[k] = multiply_add(b, sample, weight, next.items[k]);
   }
   return next;
 }
@@ -60,10 +73,15 @@ static Values add_window(Lowering *l, const Strip *s, Index row, Index taps, Val
 bool emit_depthwise(Lowering *l, const Stage *stage) {
   Builder *b = &l->b;
   Strip s = {.op = stage->domain.root, .last = stage->domain.root->dims.count - 1};
-  if (size_of(operand(s.op, 1), s.last)->constant > WIDEST_WINDOW) return false;
+  s.taps = size_of(operand(s.op, 1), s.last)->constant;
+  if (s.taps > WIDEST_WINDOW) return false;
+  Value *x = operand(s.op, 0);
+  s.padded = emit_value(b, OP_VIEW, VALUES(x),
+                        dims_of_shape(b->ctx, identity_index(b->ctx, rank_of(x))), x->type);
+  set_scalar(s.padded->op, "fill", element_of(x), (Scalar){0});
   Value *y = result(s.op, 0);
   const Dim *size = size_of(y, -2);
-  s.length = choose_length(l, size);
+  s.length = choose_length(l, size, s.taps);
 
   Shape space = shape_slice(shape_of(y), 0, s.last + 1);
   Nest nest = begin_nest(b, LOOP_INDEPENDENT,
@@ -75,7 +93,13 @@ bool emit_depthwise(Lowering *l, const Stage *stage) {
   Values sums = {0};
   Value *zero = initial_total(b, s.op);
   for (int k = 0; k < s.length; k++) PUSH(b->ctx->arena, sums, zero);
-  sums = add_window(l, &s, SHAPE(s.outer.at[0]), NO_SHAPE, sums);
+  const Dim *room =
+      dim_sub(dim_add_int(size_of(x, -2), -1), column_of(&s, s.length - 1, s.taps - 1));
+  Op *branch = begin_if(b, holds(b, DIMS(column_of(&s, 0, 0), room)));
+  s.is_inside = true;
+  begin_else(b, branch, add_window(l, &s, SHAPE(s.outer.at[0]), NO_SHAPE, sums));
+  s.is_inside = false;
+  sums = end_if(b, branch, add_window(l, &s, SHAPE(s.outer.at[0]), NO_SHAPE, sums));
   for (int k = 0; k < s.length; k++) {
     const Dim *column = dim_add_int(s.first, k);
     Op *inside = begin_if(b, holds_within(b, column, size));

@@ -42,7 +42,11 @@ static int64_t unrolling(Target target, const Tile *t) {
   const Dim *innermost = t->depth.rank ? t->depth.at[t->depth.rank - 1] : NULL;
   if (!innermost || !dim_is_constant(innermost) || !innermost->constant) return 1;
 
+  // Rows that overlap would share loads between steps, and hold them in registers.
+  if (dim_is_constant(t->row_stride) && t->row_stride->constant <= SHORT_DEPTH && t->height > 1)
+    return 1;
   if (innermost->constant <= SHORT_DEPTH) return innermost->constant;
+  if (fills_registers(target, t->height, t->width / lanes_of(target, t))) return 1;
   int64_t steps = min_int(UNROLLED_WORK / (t->height * t->width / lanes_of(target, t)), 4);
   while (steps > 1 && innermost->constant % steps) steps--;
   return max_int(steps, 1);

@@ -24,6 +24,10 @@ static int tallest_fit(Target target, int vectors) {
   return (int)max_int((target.registers - vectors - 1) / vectors, 1);
 }
 
+bool fills_registers(Target target, int height, int vectors) {
+  return (height + 1) * vectors + 1 >= target.registers;
+}
+
 /// Cycles per step. A core starts two multiply-adds in each and has their results four later. It
 /// takes in about three instructions, since it may be shared, and 28 bytes from its second cache.
 static double step_cycles(Target target, int64_t height, int vectors) {

@@ -8,6 +8,9 @@ bool adds_apart(Target target, Element part);
 /// The target as a tile of such parts sees it: a product that is added apart takes a register.
 Target target_for_parts(Target target, Element part);
 
+/// Whether no register is left for a load of the next step.
+bool fills_registers(Target target, int height, int vectors);
+
 /// The width of the panels into which a right side with these many columns is cut.
 int choose_tile_width(Target target, Element element, const Dim *rows, const Dim *columns);
 

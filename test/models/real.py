@@ -130,7 +130,7 @@ def check_resnet(kind):
 
 def check_detr():
     pair = Pair(exported("facebook/detr-resnet-50", "object-detection") / "model.onnx")
-    pair({"pixel_values": photo("coffee", 600, 400), "pixel_mask": np.ones((1, 64, 64), np.int64)})
+    pair({"pixel_values": photo("coffee", 600, 400)})
 
 
 def check_ocr(file, width, height):

@@ -60,6 +60,15 @@ static LlvmValues translate_operands(Translation *t, const Op *op) {
   return values;
 }
 
+/// LLVM takes every loop to run 32 times. It would then give the registers to the constants of an
+/// epilogue, which is two loops deep, and spill the sums of the tile before it.
+static int likely_trips(const Op *loop) {
+  enum { FEW = 8, MANY = 512 };
+  FOR_NESTED (op, loop)
+    if (op->kind == OP_FOR) return FEW;
+  return loop->operands.count ? MANY : FEW;
+}
+
 static void translate_for(Translation *t, const Op *op) {
   const Region *body = body_of(op);
   LLVMTypeRef counter = llvm_type(t, loop_variable(op)->type);
@@ -81,7 +90,9 @@ static void translate_for(Translation *t, const Op *op) {
                           ? next
                           : LLVMBuildNSWAdd(t->builder, resize_int(t, phis.items[0], t->i64),
                                             llvm_int(t->i64, 1), "");
-  LLVMBuildCondBr(t->builder, LLVMBuildICmp(t->builder, LLVMIntNE, wide, end, ""), top, after);
+  LLVMValueRef again =
+      LLVMBuildCondBr(t->builder, LLVMBuildICmp(t->builder, LLVMIntNE, wide, end, ""), top, after);
+  set_odds(t, again, likely_trips(op));
   add_edge(phis, (Edge){leave.from, prepend(t, next, leave.values)});
   add_edge(enter_block(t, after, op->results, skip), leave);
 }

@@ -50,15 +50,18 @@ LLVMValueRef declare_function(Translation *t, const Op *function) {
 
 // --- Failure and return
 
-void continue_if(Translation *t, LLVMValueRef ok, LLVMBasicBlockRef otherwise) {
-  LLVMBasicBlockRef next = add_block(t, "ok");
-  LLVMValueRef branch = LLVMBuildCondBr(t->builder, ok, next, otherwise);
+void set_odds(Translation *t, LLVMValueRef branch, int odds) {
   LLVMMetadataRef weights[] = {LLVMMDStringInContext2(t->llvm, "branch_weights", 14),
-                               LLVMValueAsMetadata(llvm_int(t->i32, 1 << 20)),
+                               LLVMValueAsMetadata(llvm_int(t->i32, odds)),
                                LLVMValueAsMetadata(llvm_int(t->i32, 1))};
   LLVMMetadataRef node = LLVMMDNodeInContext2(t->llvm, weights, COUNT_OF(weights));
   LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(t->llvm, "prof", 4),
                   LLVMMetadataAsValue(t->llvm, node));
+}
+
+void continue_if(Translation *t, LLVMValueRef ok, LLVMBasicBlockRef otherwise) {
+  LLVMBasicBlockRef next = add_block(t, "ok");
+  set_odds(t, LLVMBuildCondBr(t->builder, ok, next, otherwise), 1 << 20);
   LLVMPositionBuilderAtEnd(t->builder, next);
 }
 

@@ -68,6 +68,8 @@ void add_attribute(LLVMValueRef function, LLVMAttributeIndex index, const char *
 LLVMValueRef declare_function(Translation *t, const Op *function);
 /// Translates all but the terminator.
 void translate_region(Translation *t, const Region *region);
+/// Says how much more often a branch goes its first way than its second.
+void set_odds(Translation *t, LLVMValueRef branch, int odds);
 /// Goes on where `ok` holds, and elsewhere to `otherwise`, which is expected to be rare.
 void continue_if(Translation *t, LLVMValueRef ok, LLVMBasicBlockRef otherwise);
 LLVMBasicBlockRef failure_block(Translation *t);

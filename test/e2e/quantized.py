@@ -1,8 +1,11 @@
 # RUN: %python -m harness %s
 """Quantised operators. Integer sums are exact, and a requantised result may be a step off."""
 
+import subprocess
+
 import numpy as np
-from harness import check, codes, f32, model_of, noise
+import onnx
+from harness import Artifact, check, compare, codes, f32, model_of, noise
 
 U8, I8 = np.uint8, np.int8
 # The peer's u8 x i8 kernel saturates on processors without VNNI, unless the weights are this small.
@@ -23,6 +26,8 @@ def test_integer_matmul_is_exact_at_the_extremes():
         inputs = [np.full((1, depth), np.iinfo(left).max, left), codes(left, 29, depth)]
         wanted = [[(x.astype(np.int32) - 3) @ (w.astype(np.int32) - zw)] for x in inputs]
         check(model, *({"x": x, "zx": np.array(3, left)} for x in inputs), expected=wanted)
+        (y,) = Artifact(model, *with_every_dot()).run({"x": inputs[1], "zx": np.array(3, left)})
+        compare("y", y, wanted[1][0], 0)
 
 
 def test_integer_convolution_pads_with_the_zero_point():
@@ -71,7 +76,8 @@ def test_qdq_convolution_and_gemm():
         space=[2, 3],
         **SCALES,
     )
-    check(model, {"x": noise(2, 8, 13, 13)}, steps=1)
+    for flags in [], with_every_dot():
+        check(model, {"x": noise(2, 8, 13, 13)}, steps=1, flags=flags)
 
 
 def test_qlinear_operators():
@@ -138,3 +144,23 @@ def test_gather_from_blocks():
         z=codes(U8, 9, 2),
     )
     check(model, {"i": np.array([8, 0, -2])})
+
+
+def with_every_dot():
+    """Options for the forms that need VNNI or AVX-512 BF16, which then run on any processor."""
+    pipeline = subprocess.check_output(["cairn-opt", "-O2", "--print-pipeline"], text=True).strip()
+    return ["--pass-pipeline", pipeline.replace("narrow-products", "narrow-products{any-target}")]
+
+
+def test_bf16_precision_rounds_only_the_factors():
+    def rounded(x):
+        return x.astype(onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)).astype(
+            np.float32
+        )
+
+    x, w = noise(19, 301), noise(301, 70)
+    model = model_of("(float[m,301] x) => (float[m,70] y) { y = MatMul(x, w) }", w=w)
+    (y,) = Artifact(model, "--precision=bf16", *with_every_dot()).run({"x": x})
+    compare("y", y, rounded(x) @ rounded(w), 1e-4)
+    (y,) = Artifact(model, "--precision=bf16", "--cpu=x86-64-v2").run({"x": x})
+    compare("y", y, x @ rounded(w), 1e-4)

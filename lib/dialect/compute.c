@@ -1,4 +1,6 @@
 // Builders for the graph ops that compute.
+#include <string.h>
+
 #include "dialect/access.h"
 #include "dialect/cell.h"
 #include "ir/print.h"
@@ -87,6 +89,13 @@ Value *conv(Builder *b, Value *x, Value *weights, Window window, int64_t groups)
   set_ints(v->op, "dilations", window.dilations);
   set_int(v->op, "groups", groups);
   return v;
+}
+
+bool is_product_choice(const char *name) {
+  static const char *const names[] = {"algorithm", "vectors", "height", "cache", "tasks"};
+  for (int k = 0; k < COUNT_OF(names); k++)
+    if (!strcmp(name, names[k])) return true;
+  return false;
 }
 
 // --- Element by element

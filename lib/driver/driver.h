@@ -12,7 +12,7 @@ struct cairn_options {
   Texts typical_names;
   Ints typical_sizes;
   bool no_alloc, poison_memory, bf16;
-  const char *triple, *cpu, *name, *pipeline; // NULL unless set
+  const char *triple, *cpu, *name, *pipeline, *tuning; // NULL unless set
   PassManager manager;
 };
 
@@ -34,6 +34,9 @@ Level level_of(const Op *module);
 bool run_pipeline_text(const PassManager *manager, Op *module, const char *text);
 /// Describes a machine in the module; NULLs stand for this one.
 bool choose_target(Op *module, const char *triple, const char *cpu);
+
+// tuning.c
+bool apply_tuning(Op *module, const char *path);
 
 // evaluate.c
 Evaluator evaluate_on_host;

@@ -74,7 +74,7 @@ static bool apply_hints(const cairn_options *options, Op *module) {
   if (options->bf16) set_flag(module, "bf16");
   if (options->no_alloc) set_flag(module, "no_alloc");
   if (options->poison_memory) set_flag(module, "poison_memory");
-  return true;
+  return !options->tuning || apply_tuning(module, options->tuning);
 }
 
 static cairn_module *load(const cairn_options *options, const Blob *source, const char *path) {

@@ -181,6 +181,7 @@ static const Option OPTIONS[] = {
     {{"precision", "f32|bf16", "With bf16, products by weights may round their factors"},
      set_precision,
      0},
+    {{"tuning", "RECORD", "Uses what `cairn tune` measured"}, set_text_field, FIELD(tuning)},
     {{"no-alloc", NULL, "Refuses a node that would need the allocator"},
      set_flag_field,
      FIELD(no_alloc)},

@@ -17,7 +17,7 @@ enum { OPTION_WINOGRAD };
 
 typedef struct Packer {
   Builder b;
-  Op *module;
+  Op *module, *op;
   Target target;
   Constants constants;
   bool winograd;
@@ -57,11 +57,12 @@ static Value *laid_out(Builder *b, const Op *op, Value *x) {
   return same_rows || is_reshape_of_source(x) ? x : copy_tensor(b, x);
 }
 
-static Value *pack_panels(Packer *p, Value *weights, int front, const Dim *rows, Element sums) {
-  int width = choose_tile_width(target_for_parts(p->target, element_of(weights)), sums, rows,
+static Value *pack_panels(Packer *p, Value *weights, int front, const Dim *rows) {
+  int width = hinted_tile_width(p->op, target_for_parts(p->target, element_of(weights)), rows,
                                 size_of(weights, -1));
   return cut_into_panels(&p->b, &p->constants, weights, front, width,
-                         element_bytes(sums) / element_bytes(element_of(weights)));
+                         element_bytes(element_of(result(p->op, 0))) /
+                             element_bytes(element_of(weights)));
 }
 
 /// Orders the depth axes, which start at `first` in the left side, by falling stride.
@@ -106,8 +107,7 @@ static Value *product(Packer *p, Value *left, Value *right, const Type *type) {
   left = addressable(b, left);
   Ints order = depth_order(p, left, first);
   left = reorder_from(b, left, first, order);
-  Value *panels = pack_panels(p, reorder_from(b, right, 1, order), 1, line_length(left, first - 1),
-                              type->element);
+  Value *panels = pack_panels(p, reorder_from(b, right, 1, order), 1, line_length(left, first - 1));
   return emit_value(b, OP_PRODUCT, VALUES(left, panels), NO_DIMS, type);
 }
 
@@ -216,8 +216,8 @@ static Value *winograd_conv(Packer *p, Op *op, int tile) {
   const Dim *patches = size_of(x, 0);
   for (int axis = 1; axis <= 2; axis++)
     patches = dim_mul(patches, dim_ceildiv_int(size_of(result(op, 0), axis), tile));
-  Value *y = emit_value(b, OP_WINOGRAD, VALUES(x, pack_panels(p, weights, 0, patches, F32)),
-                        op->dims, result(op, 0)->type);
+  Value *y = emit_value(b, OP_WINOGRAD, VALUES(x, pack_panels(p, weights, 0, patches)), op->dims,
+                        result(op, 0)->type);
   set_int(y->op, "tile", tile);
   return y;
 }
@@ -231,6 +231,7 @@ static Value *pack_conv(Packer *p, Op *op) {
   int best = 1;
   for (int tile = 2; tile <= 4 && suits_winograd(p, op); tile += 2)
     if (conv_cycles(p, op, tile) < conv_cycles(p, op, best)) best = tile;
+  if (suits_winograd(p, op)) best = (int)hint_of(op, "algorithm", best, 4) & ~1;
   return best > 1 ? winograd_conv(p, op, best) : direct_conv(p, op);
 }
 
@@ -243,8 +244,12 @@ static void pack_weights(PassRun *run) {
     note_constants(&p.constants, op);
     if (op->kind != OP_MATMUL && op->kind != OP_CONV) continue;
     p.b = builder_before(op);
+    p.op = op;
     Value *packed = op->kind == OP_MATMUL ? pack_matmul(&p, op) : pack_conv(&p, op);
-    if (packed) replace_op(op, packed);
+    if (!packed) continue;
+    FOR_EACH (attr, op->attrs)
+      if (is_product_choice(attr.name)) set_attr(packed->op, attr);
+    replace_op(op, packed);
   }
 }
 

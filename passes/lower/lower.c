@@ -9,6 +9,7 @@
 // Products get schedules of their own, around the register tile of `tile.c`. They too are scalar
 // code here, with loops marked for `vectorize` and `unroll`.
 #include "passes/lower/lowering.h"
+#include "passes/lower/tile_shape.h"
 #include "passes/passes.h"
 
 enum { OPTION_SCHEDULES };
@@ -42,6 +43,8 @@ static void lower_root(Lowering *l, Op *root, int writes, bool schedules) {
   Op *second, *third = NULL;
   Stage stage = find_stage(root, &second), last = second ? find_stage(second, &third) : stage;
   l->b.location = root->location;
+  l->target.l1_bytes = (int)(l->target.l1_bytes * hint_of(root, "cache", 100, 1000) / 100);
+  l->target.l2_bytes = (int)(l->target.l2_bytes * hint_of(root, "cache", 100, 1000) / 100);
   if (third || last.outputs.count != writes)
     refuse(&l->b, "this kernel cannot be one loop nest: its results must follow from its {root}");
   else if (second && !emit_attention(l, &stage, &last))

@@ -124,8 +124,8 @@ static void describe_tile(Product *p) {
   Target target = target_for_parts(p->l->target, t->part);
   p->columns = p->is_packed ? dim_floordiv(size_of(y, -1), size_of(right, 0)) : size_of(y, -1);
   t->width = p->is_packed ? (int)size_of(right, -1)->constant / p->parts
-                          : choose_tile_width(target, element_of(y), p->line_length, p->columns);
-  t->height = choose_tile_height(target, element_of(y), t->width, p->line_length);
+                          : hinted_tile_width(p->op, target, p->line_length, p->columns);
+  t->height = hinted_tile_height(p->op, target, t->width, p->line_length);
   t->sink = (Sink){put_sum, p, has_cheap_epilogue(p->stage)};
   p->panels = dim_ceildiv_int(p->columns, t->width);
   p->split = split_rows(b, t, p->line_length);
@@ -202,7 +202,8 @@ static const Dim *count_pieces(const Product *p, const Dim *blocks, const Dim *t
       typical_size(p->l->module, p->depth) * p->tile.height * p->tile.width * p->set_size;
   int64_t least =
       max_int(ceil_div(SMALLEST_TASK, tile_work), works_alone(p) ? TILES_TO_AMORTIZE_RIGHT : 1);
-  const Dim *wanted = dim_ceildiv(dim_mul_int(workers, TASKS_PER_WORKER), dim_max_int(tasks, 1));
+  const Dim *wanted = dim_ceildiv(
+      dim_mul_int(workers, hint_of(p->op, "tasks", TASKS_PER_WORKER, 1024)), dim_max_int(tasks, 1));
   return dim_max_int(dim_min(wanted, dim_floordiv(p->tiles, dim_mul_int(blocks, least))), 1);
 }
 

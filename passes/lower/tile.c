@@ -46,7 +46,8 @@ static int64_t unrolling(Target target, const Tile *t) {
   if (dim_is_constant(t->row_stride) && t->row_stride->constant <= SHORT_DEPTH && t->height > 1)
     return 1;
   if (innermost->constant <= SHORT_DEPTH) return innermost->constant;
-  if (fills_registers(target, t->height, t->width / lanes_of(target, t))) return 1;
+  if (fills_registers(target_for_parts(target, t->part), t->height, t->width / lanes_of(target, t)))
+    return 1;
   int64_t steps = min_int(UNROLLED_WORK / (t->height * t->width / lanes_of(target, t)), 4);
   while (steps > 1 && innermost->constant % steps) steps--;
   return max_int(steps, 1);

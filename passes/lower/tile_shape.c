@@ -32,7 +32,8 @@ bool fills_registers(Target target, int height, int vectors) {
 /// takes in about three instructions, since it may be shared, and 28 bytes from its second cache.
 static double step_cycles(Target target, int64_t height, int vectors) {
   double products = (double)(height * vectors);
-  double instructions = products + (double)height + vectors + 3;
+  double instructions =
+      products + (double)height + vectors + (fills_registers(target, (int)height, vectors) ? 5 : 3);
   double bytes = vectors * target.vector_bits / 8.0;
   return fmax(fmax(products / 2, 4), fmax(instructions / 3, bytes / 28));
 }
@@ -90,6 +91,24 @@ int choose_tile_width(Target target, Element element, const Dim *rows, const Dim
     best = width;
   }
   return best;
+}
+
+int64_t hint_of(const Op *op, const char *name, int64_t fallback, int64_t most) {
+  return has_attr(op, name) ? max_int(min_int(get_int(op, name, 1), most), 1) : fallback;
+}
+
+int hinted_tile_width(const Op *op, Target target, const Dim *rows, const Dim *columns) {
+  Element element = element_of(result(op, 0));
+  int vectors = (int)hint_of(op, "vectors", 0, MOST_VECTORS);
+  return vectors ? vectors * target_lanes(target, element)
+                 : choose_tile_width(target, element, rows, columns);
+}
+
+int hinted_tile_height(const Op *op, Target target, int width, const Dim *rows) {
+  Element element = element_of(result(op, 0));
+  int64_t tallest = tallest_fit(target, (int)ceil_div(width, target_lanes(target, element)));
+  return (int)hint_of(op, "height", choose_tile_height(target, element, width, rows),
+                      min_int(min_int(tallest, TALLEST), rows->range.high));
 }
 
 static const Dim *least_symbol(const Atom *leaf, void *ctx) {

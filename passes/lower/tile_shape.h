@@ -17,6 +17,12 @@ int choose_tile_width(Target target, Element element, const Dim *rows, const Dim
 /// How many rows a tile of this width takes at once.
 int choose_tile_height(Target target, Element element, int width, const Dim *rows);
 
+/// The same for a product that may have the hint {vectors} or {height}.
+int hinted_tile_width(const Op *op, Target target, const Dim *rows, const Dim *columns);
+int hinted_tile_height(const Op *op, Target target, int width, const Dim *rows);
+/// A hint, kept between 1 and `most`, or else the fallback.
+int64_t hint_of(const Op *op, const char *name, int64_t fallback, int64_t most);
+
 /// The fewest rows that a tile gets when they are divided evenly into tiles of at most this height.
 int shortest_tile(const Dim *rows, int height);
 

@@ -220,7 +220,7 @@ static void describe(Winograd *w) {
   w->channels = size_of(weights, 2);
   w->filters = size_of(y, 3);
   int width = (int)size_of(weights, 3)->constant;
-  w->tile = (Tile){.height = choose_tile_height(w->l->target, F32, width, worker_count(b)),
+  w->tile = (Tile){.height = hinted_tile_height(w->op, w->l->target, width, worker_count(b)),
                    .width = width,
                    .depth = SHAPE(w->channels),
                    .row_stride = w->channels,

@@ -22,6 +22,8 @@ static const Option own_options[] = {
     {FOR_RUN, {"output-format", "npy|pb", "write NAME.npy (default) or output_K.pb"}},
     {FOR_BENCH, {"runs", "N", "how many calls to time. Default: about a second's worth"}},
     {FOR_BENCH, {"profile", NULL, "also time each kernel, and name the nodes fused into it"}},
+    {FOR_TUNE, {"o", "FILE", "where to write the record"}},
+    {FOR_TUNE, {"seconds", "N", "start no trial after this long. Default: 120"}},
     {FOR_THREADS, {"threads", "N", "how many threads a call uses. Default: one per processor"}},
     {FOR_JSON, {"json", NULL, "print one JSON object"}},
 };

@@ -17,6 +17,7 @@ typedef enum OptionGroup {
   FOR_BENCH = 1 << 3,
   FOR_THREADS = 1 << 4,
   FOR_JSON = 1 << 5,
+  FOR_TUNE = 1 << 6,
 } OptionGroup;
 
 typedef struct Command {
@@ -38,7 +39,7 @@ typedef struct Setting {
 struct Arguments {
   const char *path; // of the model or the artifact
   bool wants_help;
-  Setting *settings; // in the order given
+  Setting *settings; // in the order given, with room for one more
   int setting_count;
 };
 

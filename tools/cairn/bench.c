@@ -1,13 +1,12 @@
 // `cairn bench`: times whole calls through the runtime's public API. The profile comes from further
 // calls, so that reading the clock after each kernel does not count towards the median.
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
-
+#include "clock.h"
 #include "commands.h"
 #include "json.h"
 #include "label.h"
 #include "session.h"
+#include <stdlib.h>
+#include <string.h>
 
 enum {
   MOST_WARM_UPS = 10,
@@ -33,12 +32,6 @@ typedef struct Measurement {
 } Measurement;
 
 // --- Measuring
-
-static double now_ms(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
-}
 
 static bool time_call(Session *session, double *ms, Problem *problem) {
   double start = now_ms();

@@ -3,4 +3,4 @@
 
 #include "arguments.h"
 
-extern const Command compile_command, run_command, bench_command, inspect_command;
+extern const Command compile_command, run_command, bench_command, inspect_command, tune_command;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "files.h"
 #include "label.h"
 #include "model.h"
 
@@ -50,12 +51,6 @@ static Label default_path(const char *model, const Output *output) {
   Label path = {0};
   label_append(&path, "%.*s%s", length, name, extension_for(output).text);
   return path;
-}
-
-static bool is_same_file(const char *a, const char *b) {
-  struct stat first, second;
-  return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
-         first.st_ino == second.st_ino;
 }
 
 static bool check_output(const Output *output, const char *model, Problem *problem) {

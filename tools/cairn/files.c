@@ -60,6 +60,12 @@ bool is_folder(const char *path) {
   return !stat(path, &status) && S_ISDIR(status.st_mode);
 }
 
+bool is_same_file(const char *a, const char *b) {
+  struct stat first, second;
+  return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
+         first.st_ino == second.st_ino;
+}
+
 char *join_path(const char *folder, const char *name) {
   size_t length = strlen(folder);
   const char *slash = length && folder[length - 1] == '/' ? "" : "/";

@@ -13,6 +13,7 @@ bool contents_read(Contents *contents, const char *path, Problem *problem);
 void contents_release(Contents *contents);
 
 bool is_folder(const char *path);
+bool is_same_file(const char *a, const char *b);
 /// The caller frees it. NULL if there is no memory.
 char *join_path(const char *folder, const char *name);
 

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "label.h"
 
@@ -56,6 +57,15 @@ void report(const Problem *problem) {
   if (!problem->is_complete) fputs("error: ", stderr);
   print_lines(stderr, problem->text);
   fputc('\n', stderr);
+}
+
+void progress(const char *pattern, ...) {
+  if (!isatty(STDERR_FILENO)) return;
+  va_list values;
+  va_start(values, pattern);
+  fputs("\r\033[K", stderr);
+  vfprintf(stderr, pattern, values);
+  va_end(values);
 }
 
 void note(const char *pattern, ...) {

@@ -29,6 +29,9 @@ bool append(Problem *problem, const char *pattern, ...) PRINTF_LIKE(2, 3);
 void report(const Problem *problem);
 void note(const char *pattern, ...) PRINTF_LIKE(1, 2);
 
+/// A line that the next one replaces, on a terminal only.
+void progress(const char *pattern, ...) PRINTF_LIKE(1, 2);
+
 /// The search for what a mistyped word was meant to be. Start one as `{.typed = word}`.
 typedef struct Guess {
   const char *typed;

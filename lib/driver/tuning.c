@@ -1,0 +1,69 @@
+// Reads a tuning record, and gives its choices to the products as attributes. See
+// docs/performance.md for the format.
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "dialect/graph.h"
+#include "driver/driver.h"
+
+typedef VEC(Attr) Choices;
+
+static const char header[] = "cairn-tuning ", node_word[] = "node=";
+enum { VERSION = 1 };
+
+static const char *skip_spaces(const char *text) { return text + strspn(text, " \t"); }
+
+/// Reads `choice=number ... node=name`.
+static bool read_line(Context *ctx, const char *line, Map *by_node) {
+  Choices *choices = NEW(ctx->arena, Choices);
+  while (strncmp(line, node_word, strlen(node_word)) != 0) {
+    size_t length = strcspn(line, "=");
+    const char *name = arena_copy_text(ctx->arena, line, length);
+    char *end;
+    if (!line[length] || !is_product_choice(name)) return false;
+    int64_t value = strtoll(line + length + 1, &end, 10);
+    if (value < 1 || end == skip_spaces(end)) return false;
+    PUSH(ctx->arena, *choices, (Attr){name, ATTR_INTEGER, .integer = value});
+    line = skip_spaces(end);
+  }
+  map_put_text(ctx->arena, by_node, line + strlen(node_word), choices);
+  return true;
+}
+
+static bool read_record(Context *ctx, const char *path, char *text, Map *by_node) {
+  if (!strncmp(text, "\xef\xbb\xbf", 3)) text += 3;
+  if (strncmp(text, header, strlen(header)) != 0)
+    return fail(ctx, NULL, "'%s' is not a tuning record\n  `cairn tune` writes one", path);
+  if (strtol(text + strlen(header), NULL, 10) != VERSION)
+    return fail(ctx, NULL, "the tuning record '%s' is for a later Cairn\n  run `cairn tune` again",
+                path);
+  strsep(&text, "\n");
+  for (int number = 2; text; number++) {
+    char *line = (char *)skip_spaces(strsep(&text, "\n"));
+    line[strcspn(line, "\r")] = '\0';
+    if (*line && *line != '#' && !read_line(ctx, line, by_node))
+      return fail(ctx, NULL, "%s:%d: a line must read like: vectors=2 height=6 node=NAME", path,
+                  number);
+  }
+  return true;
+}
+
+bool apply_tuning(Op *module, const char *path) {
+  Context *ctx = module->ctx;
+  const Blob *file = blob_map_file(ctx, path);
+  if (!file)
+    return fail(ctx, NULL, "cannot read the tuning record '%s': %s", path, strerror(errno));
+  Map by_node = {0};
+  if (!read_record(ctx, path,
+                   (char *)arena_copy_text(ctx->arena, file->size ? file->bytes : "", file->size),
+                   &by_node))
+    return false;
+  FOR_NESTED (op, module) {
+    if ((op->kind != OP_MATMUL && op->kind != OP_CONV) || !op->location || !op->location->node)
+      continue;
+    const Choices *choices = map_get_text(&by_node, op->location->node);
+    for (int k = 0; choices && k < choices->count; k++) set_attr(op, choices->items[k]);
+  }
+  return true;
+}

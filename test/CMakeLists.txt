@@ -12,3 +12,7 @@ file(CHMOD ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cairn-lit PERMISSIONS OWNER_READ OW
 add_test(NAME lit COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cairn-lit ${CMAKE_CURRENT_SOURCE_DIR})
 
 add_subdirectory(unit)
+
+add_executable(operator_page docs/operator_page.c)
+set_target_properties(operator_page PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(operator_page PRIVATE cairn_frontend)

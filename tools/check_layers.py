@@ -27,7 +27,7 @@ ALLOWED = {
     "lib/target": [*CORE, "lib/runtime", ABI],
     "lib/target/llvm": [*CORE, "lib/target", "lib/runtime", ABI, RUNTIME, LLVM],
     "passes": [*CORE, ABI, "lib/runtime/plan.h"],
-    "frontends": [*CORE, PROTO],
+    "frontends": [*CORE, ABI, PROTO],
     "lib/driver": [*CORE, "frontends", "passes", "lib/target", "lib/runtime", PUBLIC],
     "tools/cairn": [PUBLIC, PROTO],
     "tools/cairn-opt": [PUBLIC],

@@ -1,0 +1,179 @@
+"""Cairn beside ONNX Runtime, OpenVINO and the other compilers, on published models, in one run.
+
+The contestants take turns for several rounds, and each keeps its best median. Arguments select the
+rows whose names hold them. It prints a Markdown table.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+sys.path += [str(Path(__file__).parent.parent / folder) for folder in ("e2e/Inputs", "models")]
+
+import numpy as np
+import onnx
+import onnxruntime
+import rivals
+from harness import Artifact, cairn, noise
+from sources import exported, packaged
+from variants import minilm, resnet
+
+THREADS = len(os.sched_getaffinity(0))
+ROUNDS, ROUND_SECONDS = 4, 0.5
+
+
+def tokens(count, *others):
+    ids = np.random.default_rng(0).integers(1000, 9000, (1, count))
+    return {"input_ids": ids, "attention_mask": np.ones_like(ids)} | {
+        name: 0 * ids for name in others
+    }
+
+
+def decoding(count, past):
+    cache = {
+        f"past_key_values.{k}.{part}": noise(1, 3, past, 64)
+        for k in range(30)
+        for part in ("key", "value")
+    }
+    return (
+        cache
+        | tokens(count)
+        | {
+            "attention_mask": np.ones((1, past + count), np.int64),
+            "position_ids": np.arange(past, past + count)[None],
+        }
+    )
+
+
+def export(repository, task, file="model.onnx"):
+    return lambda: exported(repository, task) / file
+
+
+SMOLLM = export("HuggingFaceTB/SmolLM2-135M-Instruct", "text-generation-with-past")
+IMAGE = {"pixel_values": noise(1, 3, 224, 224)}
+ROWS = {
+    "ResNet-50": (resnet, IMAGE),
+    "ResNet-50, batch 8": (resnet, {"pixel_values": noise(8, 3, 224, 224)}),
+    "DETR, 600x400": (
+        export("facebook/detr-resnet-50", "object-detection"),
+        {"pixel_values": noise(1, 3, 400, 600)},
+    ),
+    "PP-OCR detector, 640x640": (
+        partial(packaged, "rapidocr", "models/PP-OCRv6_det_small.onnx"),
+        {"x": noise(1, 3, 640, 640)},
+    ),
+    "MiniLM, 16 tokens": (minilm, tokens(16, "token_type_ids")),
+    "MiniLM, 256 tokens": (minilm, tokens(256, "token_type_ids")),
+    "DistilBERT, 128 tokens": (
+        export("distilbert/distilbert-base-cased-distilled-squad", "question-answering"),
+        tokens(128),
+    ),
+    "Whisper tiny, encoder": (
+        export(
+            "openai/whisper-tiny", "automatic-speech-recognition-with-past", "encoder_model.onnx"
+        ),
+        {"input_features": noise(1, 80, 3000)},
+    ),
+    "SmolLM2, 64 tokens": (SMOLLM, decoding(64, 0)),
+    "SmolLM2, 1 token after 200": (SMOLLM, decoding(1, 200)),
+    "int8 MiniLM, 256 tokens": (partial(minilm, "quantized"), tokens(256, "token_type_ids")),
+    "int8 ResNet-50, QDQ": (partial(resnet, "QDQ"), IMAGE),
+    "4-bit MiniLM, 16 tokens": (partial(minilm, "q4"), tokens(16, "token_type_ids")),
+}
+
+
+def median_ms(call, runs):
+    call()
+    times = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    time.sleep(0.3)  # until its threads have stopped spinning
+    return 1e3 * statistics.median(times)
+
+
+def bench(artifact, runs, *flags):
+    feed = artifact.folder / "feed.npz"
+    return json.loads(
+        cairn("bench", artifact.path, "--inputs", feed, "--json", f"--runs={runs}", *flags)
+    )
+
+
+def cairn_ms(artifact, runs):
+    return bench(artifact, runs)["median_ms"]
+
+
+def onnx_runtime(path, feed):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = THREADS, 4
+    return partial(onnxruntime.InferenceSession(path, options).run, None, feed)
+
+
+def peak_gflops():
+    report = cairn("bench", Path(__file__).parent / "peak.cairn", "--json", "--profile")
+    return json.loads(report)["kernels"][0]["gflops_per_second"]
+
+
+def measure(path, feed, options):
+    """The time of each contestant that takes the model, and the GFLOP of a call."""
+    model, peer = onnx.load(path), onnx_runtime(path, feed)
+    artifacts = {"Cairn": Artifact(model)}
+    if options.fixed:
+        shapes = (f"--shape={name}={list(x.shape)}" for name, x in feed.items())
+        artifacts["Cairn, sizes fixed"] = Artifact(model, *shapes)
+    timers = {}
+    for name, artifact in artifacts.items():
+        artifact.run(feed)
+        timers[name] = partial(cairn_ms, artifact)
+    timers["ONNX Runtime"] = partial(median_ms, peer)
+    for name in options.rivals:
+        try:
+            call = rivals.RIVALS[name](path, feed, THREADS)
+            call()
+            timers[name] = partial(median_ms, call)
+        except Exception as error:
+            print(f"{name} is left out: {str(error)[-200:]!r}", file=sys.stderr)
+    runs = max(2, round(1e3 * ROUND_SECONDS / median_ms(peer, 1)))
+    rounds = [
+        {name: timer(runs if name not in rivals.COMPILERS else 2) for name, timer in timers.items()}
+        for _ in range(ROUNDS)
+    ]
+    kernels = bench(artifacts["Cairn"], 1, "--profile")["kernels"]
+    work = sum(kernel["ms"] * kernel["gflops_per_second"] for kernel in kernels) / 1e3
+    return {name: min(times[name] for times in rounds) for name in timers}, work
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--fixed", action="store_true", help="also compile for these very sizes")
+    parser.add_argument("--compilers", action="store_true", help="also time IREE and TVM")
+    options = parser.parse_args()
+    options.rivals = ["OpenVINO", *(rivals.COMPILERS if options.compilers else [])]
+    peers = ["ONNX Runtime", *options.rivals]
+    columns = ["Cairn", *["Cairn, sizes fixed"] * options.fixed, *peers]
+    peak = peak_gflops()
+    print(f"{THREADS} threads, {peak:.0f} GFLOP/s at peak; {rivals.versions(options.rivals)}\n")
+    print(
+        f"| Model | {' | '.join(columns)} | Speed-up | Of peak |\n|---|{'--:|' * (len(columns) + 2)}"
+    )
+    for name, (find, feed) in ROWS.items():
+        if options.names and not any(part in name for part in options.names):
+            continue
+        times, work = measure(find(), feed, options)
+        cells = [f"{times[column]:.1f}" if column in times else "-" for column in columns]
+        ratio = min(times[peer] for peer in peers if peer in times) / times["Cairn"]
+        print(
+            f"| {name} | {' | '.join(cells)} | {ratio:.2f}x | {1e3 * work / times['Cairn'] / peak:.0%} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import lit.formats
 
-params = lit_config.params  # noqa: F821
-suite = config  # noqa: F821
+params = lit_config.params
+suite = config
 
 suite.name = "cairn"
 suite.test_format = lit.formats.ShTest(execute_external=True)

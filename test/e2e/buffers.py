@@ -17,7 +17,8 @@ def test_outputs_that_are_inputs_constants_or_each_other():
 def test_a_view_keeps_its_source_alive():
     model = model_of(
         """(float[n,8] x) => (float[?] y, float[n,8] z) {
-        e = MatMul(x, w)  v = Reshape(e, flat)  p = MatMul(e, w)  z = MatMul(p, w)  y = Softmax(v) }""",
+        e = MatMul(x, w)  v = Reshape(e, flat)  p = MatMul(e, w)  z = MatMul(p, w)
+        y = Softmax(v) }""",
         w=noise(8, 8),
         flat=[-1],
     )

@@ -22,7 +22,8 @@ def test_a_loop_that_grows_swaps_and_stacks():
     model = model_of(
         """(int64 trips, float[2] x) => (float[?] all, float[2] p, float[2] q, float[?,2] seen) {
         z = Neg(x)
-        all, p, q, seen = Loop(trips, go, x, x, z) <body = g (int64 i, bool c, float[?] list, float[2] a, float[2] b)
+        all, p, q, seen = Loop(trips, go, x, x, z) <body = g (int64 i, bool c, float[?] list,
+            float[2] a, float[2] b)
             => (bool more, float[?] longer, float[2] a2, float[2] b2, float[2] old) {
           more = Identity(c)  longer = Concat<axis=0>(list, a)
           a2 = Identity(b)  b2 = Add(a, b)  old = Identity(a) }> }""",
@@ -49,7 +50,8 @@ def test_a_long_loop_is_planned_once():
 def test_recurrent_layers():
     for kind, gates in [("RNN", 1), ("GRU", 3), ("LSTM", 4)]:
         model = model_of(
-            f"""(float[t,n,5] x, int32[n] lengths) => (float[t,2,n,24] y, float[2,n,24] h, float[t,2,n,24] z) {{
+            f"""(float[t,n,5] x, int32[n] lengths)
+                => (float[t,2,n,24] y, float[2,n,24] h, float[t,2,n,24] z) {{
             y, h = {kind}<hidden_size=24, direction="bidirectional">(x, w, r, b, lengths)
             z = {kind}<hidden_size=24, direction="bidirectional">(x, w, r, b) }}""",
             w=noise(2, 24 * gates, 5) / 3,

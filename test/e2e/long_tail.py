@@ -41,9 +41,12 @@ def test_samples_far_outside_the_image():
 
 def test_random_numbers_have_their_distribution():
     model = model_of(
-        """(float[n] x, float[1,3] logs) => (float[n] u, float[n] g, float[n] other, int32[1,?] classes, float[n] dropped) {
-        u = RandomUniformLike<low=2.0, high=4.0, seed=1.0>(x)  g = RandomNormalLike<mean=1.0, scale=3.0>(x)
-        other = RandomNormalLike<mean=1.0, scale=3.0>(x)  classes = Multinomial<sample_size=40000>(logs)
+        """(float[n] x, float[1,3] logs)
+            => (float[n] u, float[n] g, float[n] other, int32[1,?] classes, float[n] dropped) {
+        u = RandomUniformLike<low=2.0, high=4.0, seed=1.0>(x)
+        g = RandomNormalLike<mean=1.0, scale=3.0>(x)
+        other = RandomNormalLike<mean=1.0, scale=3.0>(x)
+        classes = Multinomial<sample_size=40000>(logs)
         dropped = Dropout(x, ratio, yes) }""",
         ratio=f32(0.25),
         yes=np.True_,

@@ -7,8 +7,10 @@ from harness import check, codes, f32, model_of, noise
 
 def test_activations_and_norms():
     model = model_of(
-        """(float[b,s,12] x) => (float[] a, float[] c, float[] d, float[] e, float[] f, float[] sum, float[] g) {
-        a = com.microsoft.Gelu(x)  c = com.microsoft.BiasGelu(x, u)  d = com.microsoft.FastGelu(x, u)
+        """(float[b,s,12] x) => (float[] a, float[] c, float[] d, float[] e, float[] f,
+            float[] sum, float[] g) {
+        a = com.microsoft.Gelu(x)  c = com.microsoft.BiasGelu(x, u)
+        d = com.microsoft.FastGelu(x, u)
         e = com.microsoft.QuickGelu(x)
         f, "", "", sum = com.microsoft.SkipLayerNormalization(x, a, u, v, u)
         g = com.microsoft.SkipSimplifiedLayerNormalization(x, a, u, v) }""",
@@ -21,7 +23,8 @@ def test_activations_and_norms():
 def test_embeddings():
     model = model_of(
         """(int32[b,s] ids, int32[b,s] mask) => (float[b,s,8] y, int32[b] lengths) {
-        y, lengths = com.microsoft.EmbedLayerNormalization(ids, mask, words, places, kinds, u, u, mask) }""",
+        y, lengths = com.microsoft.EmbedLayerNormalization(ids, mask, words, places, kinds, u, u,
+            mask) }""",
         words=noise(20, 8),
         places=noise(9, 8),
         kinds=noise(2, 8),
@@ -50,8 +53,10 @@ def test_attention_with_each_kind_of_mask():
     masks = [np.int32([7, 4]), np.int32([7, 6, 0, 2]), np.int32([[1] * 7, [1] * 4 + [0] * 3])]
     for causal, mask in enumerate(masks):
         model = model_of(
-            f"""(float[b,s,10] x, int32[{",".join("?" * mask.ndim)}] mask, float[2,b,2,p,4] past) => (float[b,s,8] y, float[] present) {{
-            y, present = com.microsoft.Attention<num_heads=2, unidirectional={causal % 2}>(x, w, u, mask, past) }}""",
+            f"""(float[b,s,10] x, int32[{",".join("?" * mask.ndim)}] mask,
+                float[2,b,2,p,4] past) => (float[b,s,8] y, float[] present) {{
+            y, present = com.microsoft.Attention<num_heads=2, unidirectional={causal % 2}>(x, w,
+                u, mask, past) }}""",
             w=noise(10, 24) / 3,
             u=noise(24),
         )
@@ -72,8 +77,10 @@ def test_quantized_attention():
 
 def test_multi_head_attention():
     model = model_of(
-        """(float[b,s,8] q, float[b,s,8] k, int32[b,t] mask, float[b,2,p,4] past) => (float[b,s,8] y, float[] keys, float[] values, float[] cross) {
-        y, keys, values = com.microsoft.MultiHeadAttention<num_heads=2, unidirectional=1>(q, k, q, u, mask, "", past, past)
+        """(float[b,s,8] q, float[b,s,8] k, int32[b,t] mask, float[b,2,p,4] past)
+            => (float[b,s,8] y, float[] keys, float[] values, float[] cross) {
+        y, keys, values = com.microsoft.MultiHeadAttention<num_heads=2, unidirectional=1>(q, k, q,
+            u, mask, "", past, past)
         cross = com.microsoft.MultiHeadAttention<num_heads=2, scale=0.3>(q, past, past) }""",
         u=noise(24),
     )
@@ -94,9 +101,11 @@ def test_group_query_attention():
     for k, option in enumerate(options):
         inputs = 'packed, "", ""' if k % 2 else "q, kv, kv"
         model = model_of(
-            f"""(float[b,s,64] q, float[b,s,32] kv, float[b,2,p,16] past, int32[b] last, int32 total) => (float[b,s,64] y, float[] keys, float[] values) {{
+            f"""(float[b,s,64] q, float[b,s,32] kv, float[b,2,p,16] past, int32[b] last,
+                int32 total) => (float[b,s,64] y, float[] keys, float[] values) {{
             packed = Concat<axis=2>(q, kv, kv)
-            y, keys, values = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2, {option}>({inputs}, past, past, last, total, cos, sin) }}""",
+            y, keys, values = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2,
+                {option}>({inputs}, past, past, last, total, cos, sin) }}""",
             cos=np.cos(noise(20, 8)),
             sin=np.sin(noise(20, 8)),
         )
@@ -117,7 +126,8 @@ def test_rotary_embedding():
     model = model_of(
         """(float[b,s,24] x, int64[b,s] at, int64[1] first) => (float[] y, float[] z) {
         y = com.microsoft.RotaryEmbedding(x, at, cos, sin)
-        z = com.microsoft.RotaryEmbedding<interleaved=1, num_heads=2, rotary_embedding_dim=8>(x, first, cos, sin) }""",
+        z = com.microsoft.RotaryEmbedding<interleaved=1, num_heads=2, rotary_embedding_dim=8>(x,
+            first, cos, sin) }""",
         cos=np.cos(noise(9, 4)),
         sin=np.sin(noise(9, 4)),
     )

@@ -8,7 +8,8 @@ from harness import check, f32, model_of, noise
 def test_matmul_with_an_epilogue():
     for depth, columns in [(7, 5), (64, 100), (4200, 48)]:
         model = model_of(
-            f"(float[m,{depth}] x) => (float[m,?] y) {{ p = MatMul(x, w)  s = Add(p, b)  y = Relu(s) }}",
+            f"""(float[m,{depth}] x) => (float[m,?] y) {{ p = MatMul(x, w)  s = Add(p, b)
+            y = Relu(s) }}""",
             w=noise(depth, columns),
             b=noise(columns),
         )
@@ -43,7 +44,8 @@ def test_an_inverted_residual_block():
     for stride in (1, 2):
         model = model_of(
             f"""(float[n,8,h,w] x) => (float[n,8,?,?] y) {{
-            e = Conv(x, up)  r = Relu(e)  d = Conv<group=48, pads=[1,1,1,1], strides=[{stride},{stride}]>(r, k)
+            e = Conv(x, up)  r = Relu(e)  d = Conv<group=48, pads=[1,1,1,1],
+                strides=[{stride},{stride}]>(r, k)
             s = Relu(d)  y = Conv(s, down) }}""",
             up=noise(48, 8, 1, 1),
             k=noise(48, 1, 3, 3),
@@ -63,7 +65,8 @@ def test_transposed_convolution():
 
 def test_attention_with_a_mask_and_a_cache():
     model = model_of(
-        """(float[b,3,s,16] q, float[b,3,p,16] past, float[b,1,s,t] mask) => (float[b,3,s,16] y, float[b,3,?,16] k) {
+        """(float[b,3,s,16] q, float[b,3,p,16] past, float[b,1,s,t] mask)
+            => (float[b,3,s,16] y, float[b,3,?,16] k) {
         k = Concat<axis=2>(past, q)  kt = Transpose<perm=[0,1,3,2]>(k)  scores = MatMul(q, kt)
         m = Add(scores, mask)  w = Softmax(m)  y = MatMul(w, k) }"""
     )

@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 import onnx
-from harness import Artifact, check, compare, codes, f32, model_of, noise
+from harness import Artifact, check, codes, compare, f32, model_of, noise
 
 U8, I8 = np.uint8, np.int8
 # The peer's u8 x i8 kernel saturates on processors without VNNI, unless the weights are this small.
@@ -19,7 +19,8 @@ def test_integer_matmul_is_exact_at_the_extremes():
         w[:, 0], w[:, 1] = np.iinfo(right).min, np.iinfo(right).max
         name = np.dtype(left).name
         model = model_of(
-            f"({name}[m,{depth}] x, {name} zx) => (int32[m,37] y) {{ y = MatMulInteger(x, w, zx, zw) }}",
+            f"""({name}[m,{depth}] x, {name} zx)
+                => (int32[m,37] y) {{ y = MatMulInteger(x, w, zx, zw) }}""",
             w=w,
             zw=zw,
         )
@@ -37,7 +38,8 @@ def test_integer_convolution_pads_with_the_zero_point():
         ("group=2", (4, 3, 1, 1)),
     ]:
         model = model_of(
-            f"(uint8[n,6,h,9] x) => (int32[n,?,?,?] y) {{ y = ConvInteger<{attributes}>(x, w, zx, zw) }}",
+            f"""(uint8[n,6,h,9] x) => (int32[n,?,?,?] y) {{
+            y = ConvInteger<{attributes}>(x, w, zx, zw) }}""",
             w=codes(U8, *shape),
             zx=U8(77),
             zw=U8(130),
@@ -116,7 +118,8 @@ def test_weights_in_blocks():
         blocks = -(-depth // 32)
         model = model_of(
             f"""(float[m,{depth}] x) => (float[m,50] y) {{
-            y = com.microsoft.MatMulNBits<K={depth}, N=50, bits={bits}, block_size=32>(x, w, s{zeros}) }}""",
+            y = com.microsoft.MatMulNBits<K={depth}, N=50, bits={bits}, block_size=32>(x, w,
+                s{zeros}) }}""",
             w=codes(U8, 50, blocks, 4 * bits),
             s=noise(50, blocks),
             z=codes(U8, 50, -(-blocks * bits // 8)),
@@ -128,7 +131,8 @@ def test_bitsandbytes_codes():
     for kind in (0, 1):
         model = model_of(
             f"""(float[m,48] x) => (float[m,20] y) {{
-            y = com.microsoft.MatMulBnb4<K=48, N=20, block_size=64, quant_type={kind}>(x, w, s) }}""",
+            y = com.microsoft.MatMulBnb4<K=48, N=20, block_size=64, quant_type={kind}>(x, w,
+                s) }}""",
             w=codes(U8, 480),
             s=noise(15),
         )

@@ -34,7 +34,8 @@ def test_shape_arithmetic_in_each_type():
         model = model_of(
             f"""(float[n,c] x) => (float[?,?] y, int64[2] half) {{
             s = Shape(x)  t = Cast<to={to}>(s)  k = CastLike(factors, t)  m = Mul(t, k)
-            two = CastLike(twos, t)  d = Div(m, two)  half = Cast<to=7>(d)  y = Reshape(x, half) }}""",
+            two = CastLike(twos, t)  d = Div(m, two)  half = Cast<to=7>(d)
+            y = Reshape(x, half) }}""",
             factors=[1, 4],
             twos=[2, 2],
         )
@@ -81,9 +82,11 @@ def test_slice_to_either_end():
 
 def test_sizes_from_data():
     model = model_of(
-        """(float[n] x, int64[1] k) => (int64[1,?] at, float[?] kept, float top, float[?] best, float[?] u) {
+        """(float[n] x, int64[1] k) => (int64[1,?] at, float[?] kept, float top, float[?] best,
+            float[?] u) {
         big = Greater(x, zero)  at = NonZero(big)  kept = Compress(x, big)
-        top = ReduceSum<keepdims=0>(kept)  best, places = TopK(x, k)  r = Round(x)  a = Abs(r)  u = Unique(a) }""",
+        top = ReduceSum<keepdims=0>(kept)  best, places = TopK(x, k)  r = Round(x)  a = Abs(r)
+        u = Unique(a) }""",
         zero=f32(0),
     )
     check(model, {"x": noise(40), "k": np.array([7])}, {"x": -np.abs(noise(3)), "k": np.array([1])})

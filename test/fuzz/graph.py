@@ -109,7 +109,9 @@ class Graph:
             raise Unfit
         if np.dtype(dtype).kind == "f":
             return np.asarray(self.numbers.standard_normal(shape), dtype)
-        return np.asarray(self.numbers.integers(0, 2 if dtype == bool else 9, shape)).astype(dtype)
+        return np.asarray(self.numbers.integers(0, 2 if dtype.kind == "b" else 9, shape)).astype(
+            dtype
+        )
 
     def weight(self, *shape, dtype=np.float32, scale=1):
         return self.constant(self.draw(shape, dtype) * scale, dtype)

@@ -72,7 +72,8 @@ def test_narrow_products_use_their_instructions():
 def test_a_block_of_a_transformer_is_three_kernels():
     model = model_of(
         """(float[b,4,s,32] x, float[b,1,1,s] mask) => (float[b,s,128] y) {
-        t = Transpose<perm=[0,1,3,2]>(x)  scores = MatMul(x, t)  m = Add(scores, mask)  p = Softmax(m)
+        t = Transpose<perm=[0,1,3,2]>(x)  scores = MatMul(x, t)  m = Add(scores, mask)
+        p = Softmax(m)
         heads = MatMul(p, x)  u = Transpose<perm=[0,2,1,3]>(heads)  joined = Reshape(u, shape)
         d = MatMul(joined, w)  sum = Add(d, bias)  y = LayerNormalization(sum, bias) }""",
         shape=[0, 0, 128],

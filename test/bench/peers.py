@@ -161,8 +161,7 @@ def main():
     peak = peak_gflops()
     print(f"{THREADS} threads, {peak:.0f} GFLOP/s at peak; {rivals.versions(options.rivals)}\n")
     print("|", " | ".join(["Model", *columns, "Speed-up", "Of peak"]), "|")
-    print("|---|" + "--:|" * (len(columns) + 2))} | Speed-up | Of peak |\n|---|{'--:|' * (len(columns) + 2)}"
-    )
+    print("|---|" + "--:|" * (len(columns) + 2))
     for name, (find, feed) in ROWS.items():
         if options.names and not any(part in name for part in options.names):
             continue
@@ -170,9 +169,7 @@ def main():
         cells = [f"{times[column]:.1f}" if column in times else "-" for column in columns]
         ratio = min(times[peer] for peer in peers if peer in times) / times["Cairn"]
         share = 1e3 * work / times["Cairn"] / peak
-        print(f"| {name} | {' | '.join(cells)} | {ratio:.2f}x | {share:.0%} |", flush=True)} | {ratio:.2f}x | {1e3 * work / times['Cairn'] / peak:.0%} |",
-            flush=True,
-        )
+        print(f"| {name} | {' | '.join(cells)} | {ratio:.2f}x | {share:.0%} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -109,7 +109,8 @@ class Graph:
             raise Unfit
         if np.dtype(dtype).kind == "f":
             return np.asarray(self.numbers.standard_normal(shape), dtype)
-        return np.asarray(self.numbers.integers(0, 2 if dtype.kind == "b" else 9, shape)).astype(
+        limit = 2 if np.dtype(dtype).kind == "b" else 9
+        return np.asarray(self.numbers.integers(0, limit, shape)).astype(dtype)
             dtype
         )
 

@@ -36,7 +36,7 @@ class Problem:
 def nodes(low: float, high: float) -> Array:
     """Points that crowd at the ends of the interval, as the error's peaks do."""
     angles = (np.arange(SAMPLES) + 0.5) * math.pi / SAMPLES
-    return low + (high - low) * (1 - np.cos(angles)) / 2
+    return np.asarray(low + (high - low) * (1 - np.cos(angles)) / 2)
 
 
 def split(problem: Problem, coefficients: Array) -> tuple[Array, Array]:
@@ -47,7 +47,7 @@ def split(problem: Problem, coefficients: Array) -> tuple[Array, Array]:
 def evaluate(problem: Problem, coefficients: Array) -> tuple[Array, Array]:
     """The relative error and the denominator at each point."""
     above, below = (np.polyval(part[::-1], problem.u) for part in split(problem, coefficients))
-    return np.abs(above / below / problem.wanted - 1), below
+    return np.abs(above / below / problem.wanted - 1), np.asarray(below)
 
 
 def solve(problem: Problem, fixed: list[float]) -> Array:

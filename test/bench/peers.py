@@ -29,9 +29,7 @@ ROUNDS, ROUND_SECONDS = 4, 0.5
 
 def tokens(count, *others):
     ids = np.random.default_rng(0).integers(1000, 9000, (1, count))
-    return {"input_ids": ids, "attention_mask": np.ones_like(ids)} | {
-        name: 0 * ids for name in others
-    }
+    return {"input_ids": ids, "attention_mask": np.ones_like(ids)} | dict.fromkeys(others, 0 * ids)
 
 
 def decoding(count, past):

@@ -111,8 +111,6 @@ class Graph:
             return np.asarray(self.numbers.standard_normal(shape), dtype)
         limit = 2 if np.dtype(dtype).kind == "b" else 9
         return np.asarray(self.numbers.integers(0, limit, shape)).astype(dtype)
-            dtype
-        )
 
     def weight(self, *shape, dtype=np.float32, scale=1):
         return self.constant(self.draw(shape, dtype) * scale, dtype)

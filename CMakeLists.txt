@@ -46,13 +46,21 @@ endif()
 find_library(LLVM_LIBRARY NAMES LLVM-19 LLVM HINTS ${llvm_libraries} REQUIRED)
 find_program(LLD NAMES ld.lld-19 ld.lld HINTS ${llvm_programs} REQUIRED)
 
-# The text of prelude.ll, as the array `prelude_text`.
-set(prelude ${PROJECT_SOURCE_DIR}/lib/target/llvm/prelude.ll)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${prelude})
-file(READ ${prelude} prelude_bytes HEX)
-string(REGEX REPLACE ".." "0x\\0," prelude_bytes ${prelude_bytes})
-file(CONFIGURE OUTPUT generated/prelude.ll.h
-     CONTENT "static const char prelude_text[] = {${prelude_bytes}0};\n")
+# Makes the text of each file, such as gate.ll, the array `gate_ll_text` in "gate.ll.text".
+function(cairn_embed)
+  foreach(path IN LISTS ARGN)
+    cmake_path(GET path FILENAME name)
+    string(MAKE_C_IDENTIFIER ${name}_text array)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+    file(READ ${path} bytes HEX)
+    string(REGEX REPLACE ".." "0x\\0," bytes ${bytes})
+    file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/${name}.text
+         CONTENT "static const char ${array}[] = {${bytes}0};\n")
+  endforeach()
+endfunction()
+
+cairn_embed(include/cairn/abi.h lib/target/c/prelude.inc lib/target/llvm/prelude.ll
+            lib/target/llvm/gate.ll lib/target/llvm/x86.ll)
 
 cairn_layer(target lib/target cairn_dialect cairn_runtime ${LLVM_LIBRARY})
 target_include_directories(cairn_target SYSTEM PRIVATE ${llvm_includes}

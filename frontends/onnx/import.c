@@ -86,11 +86,21 @@ static void declare_strings(Importer *importer, Op *entry) {
   set_texts(entry, "strings", importer->storage.strings);
 }
 
+static void declare_metadata(Op *module, const ModelProto *model) {
+  Texts texts = {0};
+  for (size_t k = 0; k < model->n_metadata_props; k++) {
+    PUSH(module->ctx->arena, texts, model->metadata_props[k]->key);
+    PUSH(module->ctx->arena, texts, model->metadata_props[k]->value);
+  }
+  if (texts.count) set_texts(module, "metadata", texts);
+}
+
 static Op *build_module(Importer *importer, const ImportOptions *options) {
   Context *ctx = importer->ctx;
   const GraphProto *graph = importer->model->graph;
   Op *module = module_create(ctx), *entry = add_function(module, "main", NULL);
   set_flag(entry, "entry");
+  declare_metadata(module, importer->model);
   importer->builder = builder_at_end(body_of(entry));
   importer->nodes_imported = 0;
   importer->dilemmas_met.count = 0;

@@ -11,7 +11,7 @@ static const Operator *const families[] = {
 
 /// ONNX's own domain has two names.
 static const char *plain_domain(const char *domain) {
-  return domain && strcmp(domain, "ai.onnx") ? domain : "";
+  return domain && strcmp(domain, "ai.onnx") != 0 ? domain : "";
 }
 
 static const char *key_of(Importer *importer, const char *domain, const char *name,

@@ -1,18 +1,23 @@
-// The interface of compiled code, the same for the JIT, shared libraries and object files.
+// The interface of compiled code, the same for the JIT, shared libraries, object files and C.
 //
 // A model compiled under the name NAME defines NAME_run, NAME_arena_size and NAME_description. It
 // keeps no state, so any number of threads may call it at once, each with a context of its own.
 // Most programs use runtime.h, which fills the context in. See docs/abi.md.
-#pragma once
+#ifndef CAIRN_ABI_H
+#define CAIRN_ABI_H
 
 #include <stdint.h>
 
-#ifndef CAIRN_API
+#if defined(__GNUC__) && !defined(CAIRN_API)
 #define CAIRN_API __attribute__((visibility("default")))
+#elif !defined(CAIRN_API)
+#define CAIRN_API
 #endif
 
+/// Of this interface and of a model's stored description.
+#define CAIRN_FORMAT_VERSION 1
+
 enum {
-  CAIRN_FORMAT_VERSION = 1, // of this interface and of a model's stored description
   CAIRN_MAX_RANK = 16,
   CAIRN_MAX_ERROR_VALUES = 16,
   CAIRN_ALIGNMENT = 64, // of the arena and of the allocator's blocks
@@ -93,7 +98,9 @@ typedef enum cairn_status {
   CAIRN_OUT_OF_MEMORY = 5,    // values: the bytes needed
   CAIRN_ARENA_TOO_SMALL = 6,  // values: the bytes needed, and those given
   CAIRN_OUTPUT_TOO_SMALL = 7, // likewise. The output's shape has been set
-  CAIRN_CANCELLED = 8,
+  CAIRN_CANCELLED = 8,        //
+  CAIRN_UNSUPPORTED_CPU = 9,  // this processor lacks instructions that the model needs
+  CAIRN_BAD_WEIGHTS = 10,     // the context's `weights` are absent, cut short or another model's
 } cairn_status;
 
 /// The first failure of a call. `cairn_error_text` puts it into words.
@@ -159,6 +166,9 @@ typedef struct cairn_run_context {
   /// Read atomically between kernels. Any value but 0 ends the call.
   const int32_t *cancel;
   const cairn_helpers *helpers;
+  /// All of the model's weights file, if it has one: aligned to 8 bytes, and at best to 64.
+  uint64_t weights_size;
+  const void *weights;
 } cairn_run_context;
 
 /// NAME_run. Returns a cairn_status.
@@ -169,3 +179,5 @@ typedef int32_t cairn_run_function(cairn_run_context *context, const cairn_value
 /// `workers`. It checks the inputs as a run does, but never looks at their `data`.
 typedef int32_t cairn_arena_size_function(cairn_run_context *context, const cairn_value *inputs,
                                           int32_t input_count, uint64_t *bytes);
+
+#endif

@@ -92,15 +92,16 @@ cairn_module *cairn_module_load_file(const cairn_options *options, const char *p
 cairn_module *cairn_module_load_memory(const cairn_options *options, const void *bytes, size_t size,
                                        const char *name);
 
-/// The kinds of output, from position 0; NULL past the last. They are "shared", "object", "asm",
-/// "llvm", and the IR at the levels "graph", "buffer" and "loop".
+/// The kinds of output, from position 0; NULL past the last. They are "shared", "object", "c",
+/// "asm", "llvm", and the IR at the levels "graph", "buffer" and "loop".
 const char *cairn_emit_kind_at(int position);
 
 /// Compiles the module, in place, from the level that it is at. With the option "stop-after", the
 /// output is the IR after that pass, whatever the kind.
 ///
-/// The file appears whole or not at all. IR keeps large computed constants in `path`.data, and
-/// leaves them out when it goes to a writer.
+/// Files appear whole or not at all. Beside "shared", "object" and "c" go a header and perhaps the
+/// weights: see docs/deploying.md. IR keeps large computed constants in `path`.data, and leaves
+/// them out when it goes to a writer.
 bool cairn_module_emit_file(cairn_module *module, const char *kind, const char *path);
 bool cairn_module_emit(cairn_module *module, const char *kind, cairn_writer *write, void *data);
 

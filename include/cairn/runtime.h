@@ -64,12 +64,24 @@ typedef struct cairn_site_info {
   const char *message; // {} is a number, {t} an element type and {{ a brace; may be empty
 } cairn_site_info;
 
+/// An entry of the model's metadata.
+typedef struct cairn_property {
+  const char *key, *value;
+} cairn_property;
+
+/// Of an artifact for several CPUs, it describes the code that this machine would run.
 typedef struct cairn_description {
   const char *compiler_version;
-  const char *name; // the prefix of its symbols
+  const char *name;       // the prefix of its symbols
+  const char *options;    // those that it was compiled with, as on a command line
+  const char *model_hash; // BLAKE3 of the model's file, in hexadecimal; may be empty
   const char *triple, *cpu, *features;
+  const char *cpus;         // all that it has code for, with commas between them
+  const char *weights_file; // relative to the artifact's folder; empty if they are inside
   uint64_t weight_bytes;
-  int32_t symbol_count, input_count, output_count, kernel_count, site_count;
+  uint64_t weights_stamp; // tells its weights file from any other
+  int32_t metadata_count, symbol_count, input_count, output_count, kernel_count, site_count;
+  const cairn_property *metadata;
   const cairn_symbol_info *symbols;
   const cairn_value_info *inputs, *outputs;
   const cairn_kernel_info *kernels;
@@ -80,7 +92,7 @@ typedef struct cairn_description {
   const char *const *strings; // those that it holds, by handle
 } cairn_description;
 
-/// Reads a shared library or an object file for any target, without loading it. NULL on failure.
+/// Reads an artifact of any kind and for any target, without loading it. NULL on failure.
 CAIRN_API cairn_description *cairn_description_read(const char *path, cairn_reason *why);
 /// The same from NAME_description, for a model that is linked in. The bytes are copied.
 CAIRN_API cairn_description *cairn_description_parse(const void *bytes, size_t size,
@@ -120,8 +132,8 @@ CAIRN_API void cairn_memory_plan_destroy(cairn_memory_plan *plan);
 typedef struct cairn_model cairn_model;
 
 /// Loads the shared library that is at `path` now, once its format version and the instructions
-/// that it needs have been checked. This runs native code: load only what you trust. NULL on
-/// failure.
+/// that it needs have been checked, and maps its weights file if it has one. This runs native code:
+/// load only what you trust. NULL on failure.
 CAIRN_API cairn_model *cairn_model_load(const char *path, cairn_reason *why);
 /// Destroy its runners first.
 CAIRN_API void cairn_model_destroy(cairn_model *model);
@@ -166,6 +178,11 @@ CAIRN_API cairn_status cairn_arena_size(cairn_runner *runner, const cairn_value 
 /// Frees the runner's own arena, and makes later calls use the caller's memory, of which any bytes
 /// before a multiple of CAIRN_ALIGNMENT go unused. With NULL, they allocate their own again.
 CAIRN_API void cairn_runner_set_arena(cairn_runner *runner, void *arena, uint64_t size);
+
+/// Calls end with CAIRN_OUT_OF_MEMORY rather than have more than this many bytes allocated: the
+/// runner's own arena, the outputs from the allocator, and what cannot be planned. 0 lifts the
+/// limit.
+CAIRN_API void cairn_runner_set_memory_limit(cairn_runner *runner, uint64_t bytes);
 
 /// Calls end with CAIRN_CANCELLED while `*flag`, which any thread may set atomically, is not 0.
 CAIRN_API void cairn_runner_set_cancel(cairn_runner *runner, const int32_t *flag);

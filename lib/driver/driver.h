@@ -4,6 +4,7 @@
 #include "cairn/compiler.h"
 #include "frontends/onnx/import.h"
 #include "ir/pass_manager.h"
+#include "target/llvm/llvm.h"
 
 struct cairn_options {
   Context *ctx;
@@ -12,13 +13,15 @@ struct cairn_options {
   Texts typical_names;
   Ints typical_sizes;
   bool no_alloc, poison_memory, bf16;
-  const char *triple, *cpu, *name, *pipeline, *tuning; // NULL unless set
+  const char *triple, *cpu, *name, *pipeline, *tuning, *weights_file; // NULL unless set
+  const char *record; // those that shape the code, as on a command line; NULL if none was set
   PassManager manager;
 };
 
 struct cairn_module {
   Op *op;
   cairn_options options;
+  const Blob *source; // what it was read from, if anything
 };
 
 /// How far a module has come.
@@ -29,11 +32,12 @@ Passes all_passes(Context *ctx);
 /// The passes that take a module from one level to a later one.
 const char *pipeline_between(Context *ctx, int opt_level, Level from, Level to);
 
-// compile.c
+// levels.c
+bool is_usable(const cairn_module *module);
 Level level_of(const Op *module);
 bool run_pipeline_text(const PassManager *manager, Op *module, const char *text);
-/// Describes a machine in the module; NULLs stand for this one.
-bool choose_target(Op *module, const char *triple, const char *cpu);
+bool lower_module(const cairn_options *options, Op *module, Target target, Level level);
+Op *copy_module(const Op *module);
 
 // tuning.c
 bool apply_tuning(Op *module, const char *path);
@@ -49,7 +53,7 @@ bool check_blob_present(Context *ctx, const Location *at, const Blob *blob);
 void anchor_constants(Op *module);
 /// Makes the large constants that have no lasting file refer to one named `name`, and returns what
 /// it must hold, in order.
-typedef VEC(const Blob *) Blobs;
+
 Blobs move_constants_to(Op *module, const char *name);
 
 // files.c
@@ -59,3 +63,13 @@ typedef struct FileContents {
   Blobs blobs;
 } FileContents;
 bool write_files(Context *ctx, const FileContents *files, int count);
+bool send_blobs(Context *ctx, Blobs blobs, cairn_writer *write, void *data);
+
+// paths.c
+/// Whether something is there that is no regular file, such as a pipe.
+bool is_device(const char *path);
+const char *with_extension(Context *ctx, const char *path, const char *extension);
+/// The way to `path` from the folder of `neighbour`.
+const char *path_from(Context *ctx, const char *neighbour, const char *path);
+/// The files that go with an artifact may replace only their own kind. `artifact` may be NULL.
+bool check_companions(Context *ctx, const FileContents *files, int count, const char *artifact);

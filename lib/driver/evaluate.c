@@ -43,12 +43,14 @@ static const Blob *bind_output(const Value *output, cairn_value *value) {
 /// The pipeline runs without an evaluator, which keeps `fold-constants` from calling back.
 static cairn_model *compile_for_host(Op *module) {
   Context *ctx = module->ctx;
-  PassManager manager = {.known = all_passes(ctx)};
-  if (!check_constants_present(module) || !choose_target(module, NULL, NULL) ||
-      !run_pipeline_text(&manager, module,
-                         pipeline_between(ctx, OPT_LEVEL, level_of(module), LEVEL_LEGAL)))
+  cairn_options options = {ctx, OPT_LEVEL, .manager = {.known = all_passes(ctx)}};
+  Targets here = llvm_find_targets(ctx, NULL, NULL);
+  if (!here.count || !check_constants_present(module) ||
+      !lower_module(&options, module, here.items[0], LEVEL_LEGAL))
     return NULL;
-  return llvm_jit(module, (LlvmOptions){.quick = true, .borrow_weights = true});
+  const Artifact *artifact =
+      artifact_create(ctx, (Recipe){.modules = LIST_OF(Ops, Op *, module), .most_inside = -1});
+  return artifact ? llvm_jit(artifact) : NULL;
 }
 
 bool evaluate_on_host(Op *module, const Blob *const *inputs, const Blob **outputs) {

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
+
 #include <unistd.h>
 
 #include "driver/driver.h"
@@ -14,8 +14,7 @@ typedef struct Draft {
 } Draft;
 
 static FILE *open_draft(Context *ctx, const char *path, Draft *draft) {
-  struct stat status;
-  if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) return fopen(path, "we");
+  if (is_device(path)) return fopen(path, "we");
   char *resolved = realpath(path, NULL);
   draft->path = arena_printf(ctx->arena, "%s", resolved ? resolved : path);
   free(resolved);
@@ -30,15 +29,27 @@ static FILE *open_draft(Context *ctx, const char *path, Draft *draft) {
   }
 }
 
-static bool write_blobs(FILE *file, Blobs blobs) {
+static bool write_blobs(Blobs blobs, cairn_writer *write, void *data) {
+  static const char zeros[256];
   uint64_t end = 0;
   FOR_EACH (blob, blobs) {
-    for (; end < blob->offset; end++)
-      if (fputc(0, file) == EOF) return false;
-    if (fwrite(blob->bytes, 1, blob->size, file) != blob->size) return false;
+    for (size_t gap; end < blob->offset; end += gap) {
+      gap = blob->offset - end < sizeof zeros ? blob->offset - end : sizeof zeros;
+      if (!write(data, zeros, gap)) return false;
+    }
+    if (blob->size && !write(data, blob->bytes, blob->size)) return false;
     end += blob->size;
   }
   return true;
+}
+
+bool send_blobs(Context *ctx, Blobs blobs, cairn_writer *write, void *data) {
+  return !ctx->failed &&
+         (write_blobs(blobs, write, data) || fail(ctx, NULL, "cannot write the output"));
+}
+
+static bool write_to_file(void *file, const void *bytes, size_t size) {
+  return fwrite(bytes, 1, size, file) == size;
 }
 
 static void fail_to_write(Context *ctx, const char *path) {
@@ -49,7 +60,8 @@ bool write_files(Context *ctx, const FileContents *files, int count) {
   Draft *drafts = NEW_ARRAY(ctx->arena, Draft, count);
   for (int k = 0; k < count && !ctx->failed; k++) {
     FILE *file = open_draft(ctx, files[k].path, &drafts[k]);
-    if (!file || !write_blobs(file, files[k].blobs)) fail_to_write(ctx, files[k].path);
+    if (!file || !write_blobs(files[k].blobs, write_to_file, file))
+      fail_to_write(ctx, files[k].path);
     if (file && fclose(file) != 0) fail_to_write(ctx, files[k].path);
   }
   for (int k = 0; k < count; k++) {

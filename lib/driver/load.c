@@ -85,7 +85,7 @@ static cairn_module *load(const cairn_options *options, const Blob *source, cons
   Op *op = from_text ? read_text(options, source, path) : read_onnx(options, source, path);
   if (!op || !apply_hints(options, op)) return NULL;
   cairn_module *module = NEW(ctx->arena, cairn_module);
-  *module = (cairn_module){op, *options};
+  *module = (cairn_module){op, *options, source};
   return module;
 }
 

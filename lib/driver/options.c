@@ -188,8 +188,13 @@ static const Option OPTIONS[] = {
     {{"target", "TRIPLE", "The machine to compile for; by default this one"},
      set_text_field,
      FIELD(triple)},
-    {{"cpu", "NAME", "Its processor, such as x86-64-v3"}, set_text_field, FIELD(cpu)},
+    {{"cpu", "NAME,...", "Its processor, such as x86-64-v3; of several, the best runs"},
+     set_text_field,
+     FIELD(cpu)},
     {{"name", "PREFIX", "The prefix of the artifact's symbols"}, set_name, FIELD(name)},
+    {{"weights-file", "FILE", "Keeps the weights in this file, not in the artifact"},
+     set_text_field,
+     FIELD(weights_file)},
     {{"pass-pipeline", "PASSES", "Runs these passes in place of the level's"},
      set_pipeline,
      FIELD(pipeline)},
@@ -229,6 +234,15 @@ cairn_options *cairn_options_create(cairn_context *context) {
   return options;
 }
 
+/// Options that only log, check or name files leave no mark, so they change no byte of an artifact.
+static void record(cairn_options *options, const Option *option, const char *value) {
+  if (option->offset >= FIELD(manager) || option->offset == FIELD(weights_file)) return;
+  if (option->offset == FIELD(tuning)) value = basename(value);
+  options->record = arena_printf(options->ctx->arena, "%s%s--%s%s%s",
+                                 options->record ? options->record : "", options->record ? " " : "",
+                                 option->info.name, value ? "=" : "", value ? value : "");
+}
+
 bool cairn_options_set(cairn_options *options, const char *name, const char *value) {
   if (!options || options->ctx->failed) return false;
   Context *ctx = options->ctx;
@@ -236,6 +250,7 @@ bool cairn_options_set(cairn_options *options, const char *name, const char *val
     if (strcmp(option->info.name, name) != 0) continue;
     if (option->info.value && !value)
       return fail_as(ctx, FAULT_USAGE, NULL, "--%s needs a value: %s", name, option->info.value);
+    record(options, option, value);
     return option->set(options, option,
                        value ? arena_copy_text(ctx->arena, value, strlen(value)) : NULL);
   }

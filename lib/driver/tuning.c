@@ -56,7 +56,7 @@ bool apply_tuning(Op *module, const char *path) {
     return fail(ctx, NULL, "cannot read the tuning record '%s': %s", path, strerror(errno));
   Map by_node = {0};
   if (!read_record(ctx, path,
-                   (char *)arena_copy_text(ctx->arena, file->size ? file->bytes : "", file->size),
+                   arena_copy_text(ctx->arena, file->size ? file->bytes : "", file->size),
                    &by_node))
     return false;
   FOR_NESTED (op, module) {

@@ -10,6 +10,8 @@ typedef struct Blob {
   uint64_t offset;
 } Blob;
 
+typedef VEC(const Blob *) Blobs;
+
 /// A copy of a few bytes.
 Blob *blob_copy(Context *ctx, const void *bytes, size_t size);
 

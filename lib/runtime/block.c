@@ -14,7 +14,7 @@ static size_t round_size(size_t size, size_t multiple) {
 }
 
 /// The block starts on a huge page but ends on a small one, so it takes no more than its size.
-static void *map_block(size_t size) {
+void *cairn_block_map(uint64_t size) {
   size = round_size(size, (size_t)sysconf(_SC_PAGESIZE));
   char *wide =
       mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -29,7 +29,7 @@ static void *map_block(size_t size) {
 void *cairn_block_allocate(void *user, uint64_t size) {
   (void)user;
   if (size > PTRDIFF_MAX) return NULL;
-  if (size >= LARGE_BLOCK) return map_block(size);
+  if (size >= LARGE_BLOCK) return cairn_block_map(size);
   return aligned_alloc(CAIRN_ALIGNMENT, round_size(size, CAIRN_ALIGNMENT));
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "runtime/format.h"
+#include "runtime/model.h"
 #include "runtime/reason.h"
 
 typedef struct Allocation {
@@ -16,6 +17,7 @@ typedef struct Allocation {
 typedef struct Description {
   cairn_description public;
   Allocation *allocations;
+  size_t size;
   unsigned char bytes[];
 } Description;
 
@@ -30,9 +32,8 @@ static size_t bytes_left(const Reader *r) { return r->damaged ? 0 : (size_t)(r->
 
 static int64_t read_number(Reader *r, int64_t least, int64_t most) {
   uint64_t bits = 0;
-  r->damaged |= bytes_left(r) < DESCRIPTION_NUMBER_SIZE;
-  for (int k = 0; k < DESCRIPTION_NUMBER_SIZE && !r->damaged; k++)
-    bits |= (uint64_t)*r->at++ << 8 * k;
+  r->damaged |= bytes_left(r) < NUMBER_SIZE;
+  for (int k = 0; k < NUMBER_SIZE && !r->damaged; k++) bits |= (uint64_t)*r->at++ << 8 * k;
   r->damaged |= (int64_t)bits < least || (int64_t)bits > most;
   return r->damaged ? 0 : (int64_t)bits;
 }
@@ -64,6 +65,15 @@ static void *begin_list(Reader *r, int32_t *count, size_t item_size) {
   allocation->next = r->description->allocations;
   r->description->allocations = allocation;
   return allocation->items;
+}
+
+static const cairn_property *read_metadata(Reader *r, int32_t *count) {
+  cairn_property *properties = begin_list(r, count, sizeof *properties);
+  for (int k = 0; k < *count; k++) {
+    properties[k].key = read_text(r);
+    properties[k].value = read_text(r);
+  }
+  return properties;
 }
 
 static const cairn_symbol_info *read_symbols(Reader *r, int32_t *count) {
@@ -123,10 +133,16 @@ static const cairn_site_info *read_sites(Reader *r, int32_t *count) {
 static void read_body(Reader *r, cairn_description *d) {
   d->compiler_version = read_text(r);
   d->name = read_text(r);
+  d->options = read_text(r);
+  d->model_hash = read_text(r);
   d->triple = read_text(r);
   d->cpu = read_text(r);
   d->features = read_text(r);
+  d->cpus = read_text(r);
+  d->weights_file = read_text(r);
   d->weight_bytes = (uint64_t)read_number(r, 0, INT64_MAX);
+  d->weights_stamp = (uint64_t)read_number(r, INT64_MIN, INT64_MAX);
+  d->metadata = read_metadata(r, &d->metadata_count);
   d->symbols = read_symbols(r, &d->symbol_count);
   d->inputs = read_values(r, &d->input_count);
   d->outputs = read_values(r, &d->output_count);
@@ -137,30 +153,40 @@ static void read_body(Reader *r, cairn_description *d) {
   d->plan = r->at;
 }
 
-cairn_description *cairn_description_parse(const void *bytes, size_t size, cairn_reason *why) {
-  if (size < DESCRIPTION_MAGIC_SIZE ||
-      memcmp(bytes, DESCRIPTION_MAGIC, DESCRIPTION_MAGIC_SIZE) != 0)
+static cairn_description *parse_first(const void *bytes, size_t size, cairn_reason *why) {
+  if (size < MAGIC_SIZE || memcmp(bytes, DESCRIPTION_MAGIC, MAGIC_SIZE) != 0)
     return cairn_explain(why, "it holds no description of a Cairn model");
   const unsigned char *start = bytes;
-  Reader r = {.at = start + DESCRIPTION_MAGIC_SIZE, .end = start + size};
+  Reader r = {.at = start + MAGIC_SIZE, .end = start + size};
   int64_t version = read_number(&r, 0, INT64_MAX);
   if (!r.damaged && version != CAIRN_FORMAT_VERSION)
     return cairn_explain(why,
                          "it has format version %" PRId64 ", but this runtime reads version %d\n"
                          "  compile the model again with the Cairn that is to run it",
                          version, CAIRN_FORMAT_VERSION);
-  int64_t least = r.at - start + DESCRIPTION_NUMBER_SIZE;
+  int64_t least = r.at - start + NUMBER_SIZE;
   size_t total = (size_t)read_number(&r, least, INT32_MAX);
   if (r.damaged || total > size) return cairn_explain(why, "its description is cut short");
 
   Description *d = calloc(1, sizeof *d + total);
   if (!d) return cairn_explain(why, "out of memory");
+  d->size = total;
   memcpy(d->bytes, bytes, total);
   r = (Reader){d, d->bytes + least, d->bytes + total, false};
   read_body(&r, &d->public);
   if (!r.damaged) return &d->public;
   cairn_description_destroy(&d->public);
   return cairn_explain(why, "its description is damaged");
+}
+
+cairn_description *cairn_description_parse(const void *bytes, size_t size, cairn_reason *why) {
+  for (size_t used = 0;;) {
+    cairn_description *description = parse_first((const char *)bytes + used, size - used, why);
+    if (!description) return NULL;
+    used += ((Description *)description)->size;
+    if (size - used < MAGIC_SIZE || cairn_model_runs_here(description, NULL)) return description;
+    cairn_description_destroy(description);
+  }
 }
 
 void cairn_description_destroy(cairn_description *description) {

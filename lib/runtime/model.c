@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -16,11 +17,12 @@
 #include "runtime/format.h"
 #include "runtime/reason.h"
 #include "runtime/section.h"
+#include "runtime/weights.h"
 
 typedef struct Artifact {
   cairn_description *description;
   struct stat status;
-  bool is_library;
+  bool is_object;
 } Artifact;
 
 static cairn_description *read_section(int file, Section *section, cairn_reason *why) {
@@ -28,15 +30,14 @@ static cairn_description *read_section(int file, Section *section, cairn_reason 
   case SECTION_FOUND: break;
   case SECTION_DAMAGED: return cairn_explain(why, "the artifact is damaged or cut short");
   case SECTION_ABSENT: return cairn_explain(why, "it is native code, but not a Cairn artifact");
-  case SECTION_NOT_ELF:
+  case SECTION_NOT_CODE:
     return cairn_explain(why, "it is not a Cairn artifact\n  `cairn compile` makes one of a model");
   }
-  uint64_t size = section->header.sh_size;
+  uint64_t size = section->size;
   void *bytes = size < INT32_MAX ? malloc(size + 1) : NULL;
-  cairn_description *description =
-      bytes && cairn_read_at(file, bytes, size, section->header.sh_offset)
-          ? cairn_description_parse(bytes, size, why)
-          : cairn_explain(why, "its description cannot be read");
+  cairn_description *description = bytes && cairn_read_at(file, bytes, size, section->offset)
+                                       ? cairn_description_parse(bytes, size, why)
+                                       : cairn_explain(why, "its description cannot be read");
   free(bytes);
   return description;
 }
@@ -52,7 +53,7 @@ static Artifact read_artifact(const char *path, cairn_reason *why) {
   else
     artifact.description = read_section(file, &section, why);
   if (file >= 0) close(file);
-  artifact.is_library = section.in_library;
+  artifact.is_object = section.in_object;
   return artifact;
 }
 
@@ -63,10 +64,12 @@ cairn_description *cairn_description_read(const char *path, cairn_reason *why) {
 }
 
 bool cairn_model_runs_here(const cairn_description *description, cairn_reason *why) {
-  const char *missing = cairn_cpu_find_missing(description->triple, description->features, true);
+  if (strcmp(description->triple, PORTABLE_TARGET) == 0) return true;
   if (!cairn_cpu_runs_triple(description->triple))
     return cairn_explain(why, "it is compiled for %s, which this machine is not",
                          description->triple);
+  CpuWords here = cairn_cpu_probe();
+  const char *missing = cairn_cpu_find_missing(description->triple, description->features, &here);
   if (!missing) return true;
   missing += *missing == '+';
   return cairn_explain(why,
@@ -123,10 +126,11 @@ static bool load(cairn_model *model, const char *path, cairn_reason *why) {
   Artifact artifact = read_artifact(path, why);
   model->description = artifact.description;
   if (!artifact.description) return false;
-  if (!artifact.is_library)
+  if (artifact.is_object)
     return cairn_explain(why, "it is an object file, to link into a program\n"
                               "  compile the model with --emit shared to load it");
   return cairn_model_runs_here(model->description, why) &&
+         (!*model->description->weights_file || cairn_weights_map(model, path, why)) &&
          link_library(model, path, &artifact.status, why);
 }
 
@@ -141,6 +145,7 @@ cairn_model *cairn_model_load(const char *path, cairn_reason *why) {
 void cairn_model_destroy(cairn_model *model) {
   if (!model) return;
   if (model->code) model->unload(model->code);
+  if (model->weights) munmap(model->weights, model->weights_size);
   cairn_description_destroy(model->description);
   free(model);
 }

@@ -177,3 +177,28 @@ PlanStatus plan_evaluate(const Plan *plan, const int64_t *symbols, int64_t worke
   free(changes);
   return status;
 }
+
+/// `values` has room for one per step.
+static bool arena_needs_symbols(const Plan *plan, int64_t *values) {
+  for (int k = 0; k < plan->step_count; k++) {
+    uint32_t operation = step_field(plan, k, STEP_OPERATION);
+    values[k] = operation < PLAN_ADD ? operation == PLAN_SYMBOL
+                                     : values[step_field(plan, k, STEP_LEFT)] |
+                                           values[step_field(plan, k, STEP_RIGHT)];
+  }
+  return values[plan->arena_step];
+}
+
+bool plan_bound_arena(const Plan *plan, int64_t most_workers, int64_t *first, int64_t *further) {
+  int64_t *values = calloc((size_t)plan->step_count + plan->symbol_count, sizeof *values);
+  bool is_fixed = values && !arena_needs_symbols(plan, values);
+  *first = *further = 0;
+  for (int64_t others = 0; is_fixed && others < most_workers; others++) {
+    is_fixed = run_steps(plan, values + plan->step_count, others + 1, values);
+    int64_t bytes = values[plan->arena_step];
+    if (!others) *first = bytes;
+    if (others && bytes > *first + others * *further) *further = (bytes - *first - 1) / others + 1;
+  }
+  free(values);
+  return is_fixed;
+}

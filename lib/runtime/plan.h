@@ -72,3 +72,7 @@ typedef enum PlanStatus { PLAN_OK, PLAN_OVERFLOW, PLAN_NO_MEMORY } PlanStatus;
 /// `buffer_count`; they come in the order in which they begin to live. Thread-safe.
 PlanStatus plan_evaluate(const Plan *plan, const int64_t *symbols, int64_t workers,
                          PlanTotals *totals, PlanBuffer *buffers);
+
+/// True if the arena's size depends on no symbol. It is then `first` bytes for one worker, and at
+/// most `further` more for each of the others, up to `most_workers`.
+bool plan_bound_arena(const Plan *plan, int64_t most_workers, int64_t *first, int64_t *further);

@@ -113,9 +113,19 @@ static void announce(cairn_pool *pool) {
     syscall(SYS_futex, &pool->epoch, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
+/// As a model sets it on the calling thread: a new thread inherits its creator's.
+static void reset_floating_point_mode(void) {
+#if defined(__x86_64__)
+  __builtin_ia32_ldmxcsr(0x1f80);
+#elif defined(__aarch64__)
+  __asm__ volatile("msr fpcr, xzr");
+#endif
+}
+
 static void *work(void *data) {
   Worker *self = data;
   cairn_pool *pool = self->pool;
+  reset_floating_point_mode();
   for (;;) {
     unsigned seen = atomic_load(&pool->epoch);
     if (atomic_load(&pool->stopping)) return NULL;

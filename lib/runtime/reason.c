@@ -16,8 +16,7 @@ void *cairn_explain(cairn_reason *why, const char *pattern, ...) {
   return NULL;
 }
 
-__attribute__((format(printf, 2, 3))) static void append(cairn_reason *why, const char *pattern,
-                                                         ...) {
+void cairn_append(cairn_reason *why, const char *pattern, ...) {
   size_t length = strlen(why->text);
   va_list values;
   va_start(values, pattern);
@@ -27,15 +26,15 @@ __attribute__((format(printf, 2, 3))) static void append(cairn_reason *why, cons
 
 static void append_value(cairn_reason *why, const cairn_error *error, int position, bool is_dtype) {
   if (position >= CAIRN_MAX_ERROR_VALUES) {
-    append(why, "?");
+    cairn_append(why, "?");
     return;
   }
   int64_t value = error->values[position];
   const char *name = is_dtype ? cairn_dtype_name((int32_t)value) : NULL;
   if (name)
-    append(why, "%s", name);
+    cairn_append(why, "%s", name);
   else
-    append(why, "%s%" PRId64, is_dtype ? "number " : "", value);
+    cairn_append(why, "%s%" PRId64, is_dtype ? "number " : "", value);
 }
 
 static void append_message(cairn_reason *why, const char *message, const cairn_error *error) {
@@ -46,7 +45,7 @@ static void append_message(cairn_reason *why, const char *message, const cairn_e
       append_value(why, error, position++, is_dtype);
       at = strchr(at, '}');
     } else {
-      append(why, "%c", *at);
+      cairn_append(why, "%c", *at);
       at += strncmp(at, "{{", 2) == 0;
     }
   }
@@ -62,6 +61,10 @@ static const char *message_of_status(int32_t status) {
   case CAIRN_ARENA_TOO_SMALL: return "these inputs need an arena of {} bytes, but it has {}";
   case CAIRN_OUTPUT_TOO_SMALL: return "it needs {} bytes, but the buffer given for it has {}";
   case CAIRN_CANCELLED: return "the call was cancelled";
+  case CAIRN_UNSUPPORTED_CPU:
+    return "this processor lacks instructions that the model needs; compile it with an older --cpu";
+  case CAIRN_BAD_WEIGHTS:
+    return "the model needs its own weights file, of {} bytes, but was given {} bytes of another";
   default: return "a check failed";
   }
 }

@@ -6,3 +6,5 @@
 /// Sets the text, unless `why` is NULL. Returns NULL, for `return cairn_explain(...)`.
 void *cairn_explain(cairn_reason *why, const char *pattern, ...)
     __attribute__((format(printf, 2, 3)));
+void cairn_append(cairn_reason *why, const char *pattern, ...)
+    __attribute__((format(printf, 2, 3)));

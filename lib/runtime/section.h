@@ -1,19 +1,18 @@
-// Finding a section in a 64-bit, little-endian ELF file.
+// Finding a section in a little-endian ELF file or a WebAssembly module.
 #pragma once
 
-#include <elf.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 typedef struct Section {
-  Elf64_Shdr header;
-  uint64_t header_offset; // where the header is in the file
-  bool in_library;        // as opposed to an object file
+  uint64_t offset, size; // in the file
+  bool in_object;        // as opposed to a file that has been linked
 } Section;
 
 typedef enum SectionSearch {
   SECTION_FOUND, // and it lies inside the file
   SECTION_ABSENT,
-  SECTION_NOT_ELF,
+  SECTION_NOT_CODE,
   SECTION_DAMAGED,
 } SectionSearch;
 

@@ -4,8 +4,7 @@
 
 #include <string.h>
 
-#include "cairn/abi.h"
-#include "support/integer.h"
+#include "ir/print.h"
 
 static const char identifier_characters[] =
     "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
@@ -24,43 +23,47 @@ Op *catalog_callee(const Catalog *catalog, const Op *op) {
   return map_get_text(&catalog->functions, op->symbol);
 }
 
+bool catalog_is_exported(const Catalog *catalog, const Op *function) {
+  return function == catalog->entry || function == catalog->arena_query;
+}
+
 bool catalog_can_fail(const Catalog *catalog, const Op *function) {
   return map_get(&catalog->fallible, function);
 }
 
-const char *function_symbol(const Catalog *catalog, const Op *function) {
-  return map_get(&catalog->symbols, function);
+const char *function_name(const Catalog *catalog, const Op *function) {
+  return map_get(&catalog->names, function);
 }
 
-const char *weight_symbol(const Catalog *catalog, int number) {
-  return arena_printf(arena_of(catalog), "%s.weights.w%d", catalog->name, number);
+char *plain_name(Arena *arena, const char *text) {
+  char *plain = arena_copy_text(arena, text, strlen(text));
+  for (char *at = plain; *(at += strspn(at, identifier_characters));) *at = '_';
+  return plain;
 }
 
-const char *export_symbol(const Catalog *catalog, const char *suffix) {
-  return arena_printf(arena_of(catalog), "%s_%s", catalog->name, suffix);
+const Value *legal_symbol(const Op *function, const Dim *dim) {
+  const Term *term = &dim->terms[0];
+  if (dim->count == 1 && term->coefficient == 1 && term->count == 1 &&
+      term->factors[0]->kind == ATOM_SYMBOL)
+    return term->factors[0]->symbol;
+  fail(function->ctx, function->location,
+       "@%s still has the dim %s, which is not a value plus a number", function->symbol,
+       dim_text(dim));
+  return NULL;
 }
 
-/// Weights are told apart by their first bytes, so most of them are never read here.
-static int add_weight(Catalog *catalog, const Op *op, Map *seen) {
-  const Blob *blob = get_blob(op, "data");
-  if (!blob || (blob->size && !blob->bytes)) {
-    fail(op->ctx, op->location, "the data of a constant is missing%s%s",
-         blob && blob->file ? ": it was in " : "", blob && blob->file ? blob->file : "");
-    return 0;
-  }
-  uint64_t key[] = {blob->size, hash_bytes(blob->bytes, blob->size < 1024 ? blob->size : 1024)};
-  const Weight *rival = map_get_bytes(seen, key, sizeof key);
-  for (const Weight *other = rival; other; other = other->rival)
-    if (!blob->size || other->blob->bytes == blob->bytes ||
-        memcmp(other->blob->bytes, blob->bytes, blob->size) == 0)
-      return other->number;
+const Dim *bytes_needed(const Op *op) {
+  if (op->dims.count) return op->dims.items[op->dims.count - 1];
+  fail(op->ctx, op->location, "this %s lacks its size in bytes: run legalize-index",
+       op->info->name);
+  return dim_constant(op->ctx, 0);
+}
 
-  Weight *weight = NEW(arena_of(catalog), Weight);
-  *weight = (Weight){blob, catalog->weight_bytes, rival, catalog->weights.count};
-  catalog->weight_bytes += (uint64_t)round_up((int64_t)blob->size, CAIRN_ALIGNMENT);
-  map_put_bytes(arena_of(catalog), seen, key, sizeof key, weight);
-  PUSH(arena_of(catalog), catalog->weights, weight);
-  return weight->number;
+bool check_flat(const Op *op) {
+  bool strided = op->kind == OP_GATHER || op->kind == OP_SCATTER;
+  return op->dims.count <= 1 + strided ||
+         fail(op->ctx, op->location, "this %s has several positions: run flatten-buffers",
+              op->info->name);
 }
 
 static const char *message_of(const Op *op) {
@@ -92,13 +95,11 @@ static bool is_site(const Op *op) {
 }
 
 static void number_ops(Catalog *catalog) {
-  Map weights = {0}, sites = {0};
+  Map sites = {0};
   FOR_NESTED (op, catalog->module) {
     int number = catalog->kernels.count;
     if (op->kind == OP_TRACE)
       PUSH(arena_of(catalog), catalog->kernels, op);
-    else if (op->kind == OP_WEIGHT)
-      number = add_weight(catalog, op, &weights);
     else if (is_site(op))
       number = add_site(catalog, op, &sites);
     else
@@ -107,24 +108,19 @@ static void number_ops(Catalog *catalog) {
   }
 }
 
-static const char *choose_symbol(Catalog *catalog, const Op *function, Map *taken) {
-  if (function == catalog->entry) return export_symbol(catalog, "run");
-  if (function == catalog->arena_query) return export_symbol(catalog, "arena_size");
-  Arena *arena = arena_of(catalog);
-  char *plain = arena_copy_text(arena, function->symbol, strlen(function->symbol));
-  for (char *at = plain; *(at += strspn(at, identifier_characters));) *at = '_';
-  const char *symbol = arena_printf(arena, "%s.%s", catalog->name, plain);
-  if (map_get_text(taken, symbol)) symbol = arena_printf(arena, "%s.%zu", symbol, taken->count);
-  map_put_text(arena, taken, symbol, function);
-  return symbol;
+static const char *choose_name(Arena *arena, const Op *function, Map *taken) {
+  const char *name = plain_name(arena, function->symbol);
+  while (map_get_text(taken, name)) name = arena_printf(arena, "%s_%zu", name, taken->count);
+  map_put_text(arena, taken, name, function);
+  return name;
 }
 
 static void name_functions(Catalog *catalog) {
   Map taken = {0};
   FOR_OPS (function, body_of(catalog->module)) {
     map_put_text(arena_of(catalog), &catalog->functions, function->symbol, function);
-    map_put(arena_of(catalog), &catalog->symbols, function,
-            choose_symbol(catalog, function, &taken));
+    map_put(arena_of(catalog), &catalog->names, function,
+            choose_name(arena_of(catalog), function, &taken));
   }
 }
 
@@ -144,19 +140,28 @@ static void find_fallible(Catalog *catalog) {
   }
 }
 
-static bool is_identifier(const char *name) {
-  return *name && !strchr("0123456789", *name) && !name[strspn(name, identifier_characters)];
+static void note_trace(Catalog *catalog, const Op *function, const Op *trace) {
+  if (map_get(&catalog->traces, function)) return;
+  map_put(arena_of(catalog), &catalog->traces, function, trace);
+  FOR_NESTED (op, function)
+    if (op->kind == OP_ABI_LAUNCH) note_trace(catalog, catalog_callee(catalog, op), trace);
 }
 
-Catalog *catalog_create(Op *module, const char *name) {
+static void match_traces(Catalog *catalog) {
+  FOR_EACH (trace, catalog->kernels) {
+    const Op *call = trace->previous;
+    while (call && call->kind != OP_CALL && call->kind != OP_TRACE) call = call->previous;
+    if (call && call->kind == OP_CALL) note_trace(catalog, catalog_callee(catalog, call), trace);
+  }
+}
+
+Catalog *catalog_create(const Artifact *artifact, Op *module) {
   Context *ctx = module->ctx;
   Catalog *catalog = NEW(ctx->arena, Catalog);
-  *catalog = (Catalog){module, entry_function(module), .name = name ? name : "model"};
+  *catalog = (Catalog){artifact, module, .entry = entry_function(module)};
   FOR_OPS (function, body_of(module)) {
     if (has_attr(function, "arena_size")) catalog->arena_query = function;
   }
-  if (!is_identifier(catalog->name))
-    fail_as(ctx, FAULT_USAGE, NULL, "the name '%s' is not a C identifier", catalog->name);
   if (!catalog->entry) fail(ctx, module->location, "the module has no function marked {entry}");
   if (ctx->failed) return NULL;
   if (!has_attr(module, "legal") || !has_attr(catalog->entry, "abi") || !catalog->arena_query) {
@@ -166,5 +171,10 @@ Catalog *catalog_create(Op *module, const char *name) {
   name_functions(catalog);
   number_ops(catalog);
   find_fallible(catalog);
+  match_traces(catalog);
+  FOR_OPS (function, body_of(module)) {
+    if (catalog_is_exported(catalog, function) && body_of(function)->args.count)
+      fail(ctx, function->location, "@%s still has arguments: run lower-abi", function->symbol);
+  }
   return ctx->failed ? NULL : catalog;
 }

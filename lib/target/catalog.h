@@ -1,15 +1,10 @@
-// What a translator of a {legal} module must number or know about the whole of it: its weights,
-// the places at which it can fail, and its kernels. None of this depends on LLVM.
+// What a translator of a {legal} module must number or know about the whole of it: the places
+// at which it can fail, and its kernels. None of this depends on LLVM.
 #pragma once
 
 #include "dialect/core.h"
 
-typedef struct Weight {
-  const Blob *blob;
-  uint64_t offset;            // among all the weights; a multiple of CAIRN_ALIGNMENT
-  const struct Weight *rival; // an earlier one with the same size and the same first bytes
-  int number;
-} Weight;
+typedef struct Artifact Artifact;
 
 /// See `cairn_site_info`.
 typedef struct Site {
@@ -17,29 +12,36 @@ typedef struct Site {
 } Site;
 
 typedef struct Catalog {
+  const Artifact *artifact;
   Op *module, *entry, *arena_query;
-  const char *name; // the prefix of all symbols: a C identifier
-  VEC(const Weight *) weights;
-  uint64_t weight_bytes;
   VEC(Site) sites;
   Ops kernels; // the trace ops
-  Map numbers, functions, symbols, fallible;
+  Map traces;  // by function, the trace that follows its first call or that of its launcher
+  Map numbers, functions, names, fallible;
 } Catalog;
 
-/// NULL, with a failure, unless the module is ready to be translated. A NULL name is "model".
-Catalog *catalog_create(Op *module, const char *name);
+/// NULL, with a failure, unless the module is ready to be translated.
+Catalog *catalog_create(const Artifact *artifact, Op *module);
 
-/// The position of an op's entry in `weights`, `sites` or `kernels`.
+/// The position of an op's entry in `sites` or `kernels`.
 int catalog_number(const Catalog *catalog, const Op *op);
 /// The function that a call or a launch names.
 Op *catalog_callee(const Catalog *catalog, const Op *op);
+/// Whether it is the entry or the arena's query, which have the types of abi.h.
+bool catalog_is_exported(const Catalog *catalog, const Op *function);
 /// Whether a function can end the call with an error.
 bool catalog_can_fail(const Catalog *catalog, const Op *function);
 
-/// Names for the linker. All but the exported ones hold a dot, so they meet no name from C.
-const char *function_symbol(const Catalog *catalog, const Op *function);
-const char *weight_symbol(const Catalog *catalog, int number);
-const char *export_symbol(const Catalog *catalog, const char *suffix);
+/// A name for the function that is its own in the module, of letters, digits and underscores.
+const char *function_name(const Catalog *catalog, const Op *function);
+/// The text with an underscore for each character that a C identifier cannot hold.
+char *plain_name(Arena *arena, const char *text);
 
-/// The artifact's description, in the layout of runtime/format.h.
-Text describe_module(const Catalog *catalog);
+// What legal IR must hold. These fail where text has left a pass out.
+
+/// The value of a dim that is a value plus a number. NULL for any other.
+const Value *legal_symbol(const Op *function, const Dim *dim);
+/// The last dim of an op that claims memory.
+const Dim *bytes_needed(const Op *op);
+/// Whether an access has one position at most.
+bool check_flat(const Op *op);

@@ -5,10 +5,10 @@
 #include "cairn/abi.h"
 #include "dialect/target.h"
 #include "runtime/format.h"
-#include "target/catalog.h"
+#include "target/artifact.h"
 
 static void write_number(Text *out, int64_t number) {
-  for (int k = 0; k < DESCRIPTION_NUMBER_SIZE; k++)
+  for (int k = 0; k < NUMBER_SIZE; k++)
     text_append_bytes(out, &(unsigned char){(unsigned char)((uint64_t)number >> 8 * k)}, 1);
 }
 
@@ -71,14 +71,29 @@ static void write_kernel(Text *out, const Op *trace) {
   write_texts(out, get_texts(trace, "nodes"));
 }
 
-static void write_body(Text *out, const Catalog *catalog) {
-  Target target = target_of(catalog->module);
+static void write_origin(Text *out, const Artifact *artifact, Target target) {
+  const Recipe *recipe = &artifact->recipe;
+  Text cpus = {.arena = out->arena};
+  FOR_EACH (module, recipe->modules)
+    text_printf(&cpus, "%s%s", cpus.length ? "," : "", target_of(module).cpu);
   write_text(out, CAIRN_VERSION);
-  write_text(out, catalog->name);
+  write_text(out, artifact->name);
+  write_text(out, recipe->options ? recipe->options : "");
+  write_text(out, artifact->model_hash);
   write_text(out, target.triple);
   write_text(out, target.cpu);
   write_text(out, target.features);
-  write_number(out, (int64_t)catalog->weight_bytes);
+  write_text(out, text_string(&cpus));
+  write_text(out, artifact->weights_apart && recipe->weights_file ? recipe->weights_file : "");
+  write_number(out, (int64_t)artifact->weight_bytes);
+  write_number(out, (int64_t)artifact->weights_stamp);
+  Texts metadata = get_texts(recipe->modules.items[0], "metadata"); // keys and values in turn
+  write_number(out, metadata.count / 2);
+  for (int k = 0; k < metadata.count / 2 * 2; k++) write_text(out, metadata.items[k]);
+}
+
+static void write_body(Text *out, const Catalog *catalog) {
+  write_origin(out, catalog->artifact, target_of(catalog->module));
   const Op *entry = catalog->entry;
   write_symbols(out, declarations(entry, OP_ABI_SYMBOL));
   write_values(out, declarations(entry, OP_ABI_INPUT), get_texts(entry, "input_kinds"));
@@ -97,12 +112,15 @@ static void write_body(Text *out, const Catalog *catalog) {
   if (size) text_append_bytes(out, plan->bytes, size);
 }
 
-Text describe_module(const Catalog *catalog) {
-  Text body = {.arena = catalog->module->ctx->arena}, whole = body;
-  write_body(&body, catalog);
-  text_append_bytes(&whole, DESCRIPTION_MAGIC, DESCRIPTION_MAGIC_SIZE);
-  write_number(&whole, CAIRN_FORMAT_VERSION);
-  write_number(&whole, (int64_t)(whole.length + DESCRIPTION_NUMBER_SIZE + body.length));
-  text_append_bytes(&whole, body.chars, body.length);
-  return whole;
+Text describe_artifact(const Artifact *artifact) {
+  Text all = {.arena = artifact->ctx->arena};
+  FOR_EACH (catalog, artifact->variants) {
+    Text body = {.arena = all.arena};
+    write_body(&body, catalog);
+    text_append_bytes(&all, DESCRIPTION_MAGIC, MAGIC_SIZE);
+    write_number(&all, CAIRN_FORMAT_VERSION);
+    write_number(&all, (int64_t)(MAGIC_SIZE + 2 * NUMBER_SIZE + body.length));
+    text_append_bytes(&all, body.chars, body.length);
+  }
+  return all;
 }

@@ -69,8 +69,6 @@ static void find_targets(Folder *f, Op *module) {
   }
 }
 
-typedef VEC(const Blob *) Blobs;
-
 /// A module that computes the targets, and takes the stored constants as its inputs.
 static Op *build_program(Folder *f, Blobs *inputs) {
   Op *module = module_create(f->ctx), *entry = add_function(module, "constants", NULL);

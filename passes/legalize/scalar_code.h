@@ -37,6 +37,6 @@ Value *approximate_wave(Builder *b, OpKind kind, Value *x);
 /// The unsigned integer type of this element's size in memory.
 Element unsigned_like(Element element);
 /// From the bits of a storage float, as an unsigned integer, to f32.
-Value *decode_float(Builder *b, Value *code, Element format);
+Value *decode_float(Builder *b, Value *code, Element element);
 /// From a number or bool that is not a storage type to those bits.
-Value *encode_float(Builder *b, Value *x, Element format);
+Value *encode_float(Builder *b, Value *x, Element element);

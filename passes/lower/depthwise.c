@@ -45,8 +45,9 @@ static Values add_window_row(Lowering *l, const Strip *s, Index row, Index taps,
         k = j;
     Index at = shape_join(row, SHAPE(column_of(s, k, done[k]), s->channel));
     Value *sample = s->is_inside ? element(l, x, at) : element(l, s->padded, at);
-    Value *weight = element(
-        l, weights, shape_join(taps, SHAPE(number(b, done[k]++), number(b, 0), s->channel)));
+    Value *weight =
+        element(l, weights, shape_join(taps, SHAPE(number(b, done[k]), number(b, 0), s->channel)));
+    done[k]++;
     next.items[k] = multiply_add(b, sample, weight, next.items[k]);
   }
   return next;

@@ -123,9 +123,7 @@ static void follows_the_affinity_mask(void **state) {
 
 static void write_file(const char *path, const char *text) {
   FILE *file = fopen(path, "w");
-  assert_non_null(file);
-  fputs(text, file);
-  fclose(file);
+  assert_true(file && fputs(text, file) >= 0 && fclose(file) == 0);
 }
 
 static int32_t quota_for(const char *membership) {

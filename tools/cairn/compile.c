@@ -35,6 +35,7 @@ static bool check_kind(const char *kind, Problem *problem) {
 static Label extension_for(const Output *output) {
   if (is_kind(output, "shared")) return label(".so");
   if (is_kind(output, "object")) return label(".o");
+  if (is_kind(output, "c")) return label(".c");
   if (is_kind(output, "asm")) return label(".s");
   if (is_kind(output, "llvm")) return label(".ll");
   Label extension = {0};

@@ -1,5 +1,6 @@
 // `cairn inspect`: what a compiled model takes and gives, and where its memory goes.
 #include <inttypes.h>
+#include <string.h>
 
 #include "commands.h"
 #include "json.h"
@@ -83,11 +84,27 @@ static void print_buffers(const cairn_memory_plan *plan) {
   }
 }
 
+static void print_fact(const char *name, const char *value) {
+  if (*value) printf("  %s: %s\n", label(name).text, label(value).text);
+}
+
+static void print_origin(const cairn_description *description) {
+  print_fact("options", description->options);
+  print_fact("model's BLAKE3", description->model_hash);
+  if (strchr(description->cpus, ',')) print_fact("has code for", description->cpus);
+  print_fact("CPU features", description->features);
+  print_fact("weights file", description->weights_file);
+  if (description->metadata_count) puts("\nmetadata");
+  for (int k = 0; k < description->metadata_count; k++)
+    print_fact(description->metadata[k].key, description->metadata[k].value);
+}
+
 static void print_text(const Inspection *inspection) {
   const cairn_description *description = inspection->description;
   printf("%s: %d kernel%s for %s on %s, compiled by Cairn %s\n", label(description->name).text,
          description->kernel_count, plural(description->kernel_count), label(description->cpu).text,
          label(description->triple).text, label(description->compiler_version).text);
+  print_origin(description);
   print_values("inputs", description->inputs, description->input_count);
   print_values("outputs", description->outputs, description->output_count);
   print_symbols(description);
@@ -152,6 +169,17 @@ static bool print_json(const Inspection *inspection, Problem *problem) {
   json_text(root, "compiler_version", description->compiler_version);
   json_text(root, "target", description->triple);
   json_text(root, "cpu", description->cpu);
+  json_text(root, "cpus", description->cpus);
+  json_text(root, "features", description->features);
+  json_text(root, "options", description->options);
+  json_text(root, "model_hash", description->model_hash);
+  json_text(root, "weights_file", description->weights_file);
+  Json metadata = json_array(root, "metadata");
+  for (int k = 0; k < description->metadata_count; k++) {
+    Json entry = json_object(metadata, NULL);
+    json_text(entry, "key", description->metadata[k].key);
+    json_text(entry, "value", description->metadata[k].value);
+  }
   add_values(json_array(root, "inputs"), description->inputs, description->input_count);
   add_values(json_array(root, "outputs"), description->outputs, description->output_count);
   add_symbols(json_array(root, "dimensions"), inspection);

@@ -17,9 +17,10 @@ bool is_artifact(const char *path) {
   FILE *file = fopen(path, "rb");
   if (!file) return false;
   char magic[4];
-  bool is_elf = fread(magic, sizeof magic, 1, file) && !memcmp(magic, "\177ELF", sizeof magic);
+  bool is_code = fread(magic, sizeof magic, 1, file) &&
+                 (!memcmp(magic, "\177ELF", sizeof magic) || !memcmp(magic, "\0asm", sizeof magic));
   (void)fclose(file);
-  return is_elf;
+  return is_code;
 }
 
 // --- Models

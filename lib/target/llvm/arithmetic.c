@@ -30,10 +30,11 @@ static const Forms predicates[OP_KIND_COUNT] = {
     [OP_LE] = {LLVMRealOLE, LLVMIntSLE, LLVMIntULE},
 };
 
+/// The gate has made rounding go to the nearest, and not every C library has `roundeven`.
 static const char *const float_intrinsics[OP_KIND_COUNT] = {
-    [OP_ABS] = "llvm.fabs",        [OP_FLOOR] = "llvm.floor", [OP_CEIL] = "llvm.ceil",
-    [OP_ROUND] = "llvm.roundeven", [OP_SQRT] = "llvm.sqrt",   [OP_FMA] = "llvm.fmuladd",
-    [OP_MIN] = "llvm.minimum",     [OP_MAX] = "llvm.maximum",
+    [OP_ABS] = "llvm.fabs",    [OP_FLOOR] = "llvm.floor", [OP_CEIL] = "llvm.ceil",
+    [OP_ROUND] = "llvm.rint",  [OP_SQRT] = "llvm.sqrt",   [OP_FMA] = "llvm.fmuladd",
+    [OP_MIN] = "llvm.minimum", [OP_MAX] = "llvm.maximum",
 };
 
 static int form_for(Forms forms, Element element) {

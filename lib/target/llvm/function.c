@@ -2,13 +2,23 @@
 
 #include <string.h>
 
-#include "cairn/abi.h"
+#include "dialect/target.h"
 #include "target/llvm/translate.h"
 
 typedef VEC(LLVMTypeRef) LlvmTypes;
 
-static bool is_exported(const Translation *t, const Op *function) {
-  return function == t->catalog->entry || function == t->catalog->arena_query;
+const char *function_symbol(const Catalog *catalog, const Op *function) {
+  const Artifact *artifact = catalog->artifact;
+  Arena *arena = artifact->ctx->arena;
+  const char *name = function_name(catalog, function);
+  if (artifact->variants.count == 1) return arena_printf(arena, "%s.%s", artifact->name, name);
+  return arena_printf(arena, "%s.%s.%s", artifact->name,
+                      plain_name(arena, target_of(catalog->module).cpu), name);
+}
+
+/// No function's name holds a `$`.
+const char *weights_symbol(const Artifact *artifact) {
+  return arena_printf(artifact->ctx->arena, "%s.$weights", artifact->name);
 }
 
 static LLVMTypeRef exported_type(Translation *t, const Op *function) {
@@ -34,10 +44,9 @@ LLVMValueRef declare_function(Translation *t, const Op *function) {
   const char *symbol = function_symbol(t->catalog, function);
   LLVMValueRef declared = LLVMGetNamedFunction(t->module, symbol);
   if (declared) return declared;
-  if (is_exported(t, function))
-    return LLVMAddFunction(t->module, symbol, exported_type(t, function));
-
-  declared = LLVMAddFunction(t->module, symbol, internal_type(t, function));
+  LLVMTypeRef type =
+      (catalog_is_exported(t->catalog, function) ? exported_type : internal_type)(t, function);
+  declared = LLVMAddFunction(t->module, symbol, type);
   LLVMSetVisibility(declared, LLVMHiddenVisibility);
   add_attribute(declared, LLVMAttributeFunctionIndex, "noinline");
   FOR_EACH (value, body_of(function)->args) {
@@ -74,7 +83,7 @@ LLVMBasicBlockRef failure_block(Translation *t) {
 static void leave_function(Translation *t, const Op *end) {
   LlvmValues results = end ? llvm_flow(t, end, 0, NULL) : (LlvmValues){0};
   FOR_EACH (slot, t->slots) call_prelude(t, "release", LLVM_VALUES(slot));
-  if (is_exported(t, t->source)) {
+  if (catalog_is_exported(t->catalog, t->source)) {
     if (t->source == t->catalog->arena_query && end && end->dims.count)
       call_prelude(t, "report_size", LLVM_VALUES(results.items[0], LLVMGetParam(t->function, 3)));
     LLVMBuildRet(t->builder, call_prelude(t, "status", (LlvmValues){0}));
@@ -176,7 +185,7 @@ static void translate_launch(Translation *t, const Op *op, const Op *task) {
 static bool translate_transfer(Translation *t, const Op *op) {
   if (op->kind != OP_CALL && op->kind != OP_ABI_LAUNCH) return false;
   const Op *callee = catalog_callee(t->catalog, op);
-  if (is_exported(t, callee)) return false;
+  if (catalog_is_exported(t->catalog, callee)) return false;
   (op->kind == OP_CALL ? translate_call : translate_launch)(t, op, callee);
   return true;
 }
@@ -204,15 +213,6 @@ static void create_slots(Translation *t) {
   }
 }
 
-static void check_context(Translation *t) {
-  LLVMBasicBlockRef refused = add_block(t, "bad_context");
-  continue_if(t, call_prelude(t, "begin", (LlvmValues){0}), refused);
-  LLVMBasicBlockRef next = LLVMGetInsertBlock(t->builder);
-  LLVMPositionBuilderAtEnd(t->builder, refused);
-  LLVMBuildRet(t->builder, llvm_int(t->i32, CAIRN_BAD_CONTEXT));
-  LLVMPositionBuilderAtEnd(t->builder, next);
-}
-
 static void translate_body(Translation *t) {
   const Region *body = body_of(t->source);
   t->function = declare_function(t, t->source);
@@ -220,7 +220,6 @@ static void translate_body(Translation *t) {
   LLVMSetValueName2(t->context, "context", strlen("context"));
   LLVMPositionBuilderAtEnd(t->builder, add_block(t, ""));
   create_slots(t);
-  if (is_exported(t, t->source)) check_context(t);
   for (int k = 0; k < body->args.count; k++)
     define_value(t, arg(body, k), LLVMGetParam(t->function, k + 1));
 
@@ -247,10 +246,7 @@ void translate_function(const Catalog *catalog, LLVMModuleRef module, const Op *
                    .i64 = LLVMInt64TypeInContext(llvm),
                    .pointer = LLVMPointerTypeInContext(llvm, 0),
                    .source = function};
-  if (is_exported(&t, function) && body_of(function)->args.count)
-    fail(t.ctx, function->location, "@%s still has arguments: run lower-abi", function->symbol);
-  else
-    translate_body(&t);
+  translate_body(&t);
   LLVMDisposeBuilder(t.builder);
   arena_release(&arena);
 }

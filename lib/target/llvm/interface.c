@@ -77,12 +77,6 @@ static void attempt(Translation *t, const char *name, LlvmValues arguments) {
   continue_if(t, call_prelude(t, name, arguments), failure_block(t));
 }
 
-static LLVMValueRef bytes_needed(Translation *t, const Op *op) {
-  if (op->dims.count) return llvm_dim(t, op->dims.items[op->dims.count - 1]);
-  fail(t->ctx, op->location, "this %s lacks its size in bytes: run legalize-index", op->info->name);
-  return llvm_int(t->i64, 0);
-}
-
 static LLVMValueRef translate_output(Translation *t, const Op *op) {
   int rank = op->dims.count - 1;
   if (t->source != t->catalog->entry || op->results.count != 1 || rank > CAIRN_MAX_RANK)
@@ -91,7 +85,7 @@ static LLVMValueRef translate_output(Translation *t, const Op *op) {
     LLVMValueRef size = llvm_dim(t, op->dims.items[k]);
     LLVMBuildStore(t->builder, size, field_address(t, op, FIELD_SIZE, k));
   }
-  LLVMValueRef bytes = bytes_needed(t, op);
+  LLVMValueRef bytes = llvm_dim(t, bytes_needed(op));
   attempt(t, "claim_output",
           LLVM_VALUES(number_of(t, op), field_address(t, op, FIELD_KIND, 0),
                       llvm_int(t->i32, element_of(result(op, 0))), llvm_int(t->i32, rank), bytes));
@@ -115,11 +109,11 @@ static LLVMValueRef translate_value(Translation *t, const Op *op) {
     return resize_int(t, call_prelude(t, "workers", (LlvmValues){0}),
                       llvm_type(t, result(op, 0)->type));
   case OP_ARENA:
-    attempt(t, "claim_arena", LLVM_VALUES(number_of(t, op), bytes_needed(t, op)));
+    attempt(t, "claim_arena", LLVM_VALUES(number_of(t, op), llvm_dim(t, bytes_needed(op))));
     return call_prelude(t, "arena", (LlvmValues){0});
   case OP_RESIZE:
     attempt(t, "resize",
-            LLVM_VALUES(number_of(t, op), llvm_operand(t, op, 0), bytes_needed(t, op)));
+            LLVM_VALUES(number_of(t, op), llvm_operand(t, op, 0), llvm_dim(t, bytes_needed(op))));
     return LLVMBuildLoad2(t->builder, t->pointer, llvm_operand(t, op, 0), "");
   default: return NULL;
   }

@@ -5,23 +5,13 @@
 #include <string.h>
 
 #include "runtime/block.h"
+#include "runtime/format.h"
 #include "runtime/model.h"
-#include "support/integer.h"
 #include "target/llvm/llvm.h"
+#include "target/llvm/machine.h"
 #include "target/llvm/unit.h"
 
-typedef struct Jit {
-  LLVMOrcLLJITRef linker;
-  char *copies; // of the weights that are not used where they are
-  uint64_t copied_bytes;
-} Jit;
-
-static void destroy_jit(void *code) {
-  Jit *jit = code;
-  if (jit->linker) LLVMConsumeError(LLVMOrcDisposeLLJIT(jit->linker));
-  cairn_block_release(NULL, jit->copies, jit->copied_bytes);
-  free(jit);
-}
+static void destroy_jit(void *linker) { LLVMConsumeError(LLVMOrcDisposeLLJIT(linker)); }
 
 static bool succeeded(Context *ctx, LLVMErrorRef error) {
   if (!error) return true;
@@ -38,87 +28,66 @@ static void ignore_error(void *unused, LLVMErrorRef error) {
   LLVMConsumeError(error);
 }
 
-/// The room that a copy of the blob takes, or 0 if it needs none.
-static uint64_t copy_size(const Blob *blob, bool borrow) {
-  if (borrow && blob->bytes && (uintptr_t)blob->bytes % CAIRN_ALIGNMENT == 0) return 0;
-  return (uint64_t)round_up(max_int((int64_t)blob->size, 1), CAIRN_ALIGNMENT);
-}
-
-static bool define_weights(const Catalog *catalog, Jit *jit, bool borrow) {
-  Context *ctx = catalog->module->ctx;
-  if (!catalog->weights.count) return true;
-  FOR_EACH (weight, catalog->weights) jit->copied_bytes += copy_size(weight->blob, borrow);
-  if (jit->copied_bytes && !(jit->copies = cairn_block_allocate(NULL, jit->copied_bytes)))
-    return fail(ctx, NULL, "out of memory for the model's weights");
-
-  LLVMOrcCSymbolMapPair *symbols =
-      NEW_ARRAY(ctx->arena, LLVMOrcCSymbolMapPair, catalog->weights.count);
-  uint64_t used = 0;
-  FOR_EACH (weight, catalog->weights) {
-    const Blob *blob = weight->blob;
-    uint64_t size = copy_size(blob, borrow);
-    const void *address = size ? jit->copies + used : blob->bytes;
-    if (size && blob->size) memcpy(jit->copies + used, blob->bytes, blob->size);
-    used += size;
-    symbols[weight->number] = (LLVMOrcCSymbolMapPair){
-        LLVMOrcLLJITMangleAndIntern(jit->linker, weight_symbol(catalog, weight->number)),
-        {(uintptr_t)address, {LLVMJITSymbolGenericFlagsExported, 0}}};
+static void copy_weights(const Artifact *artifact, cairn_model *model) {
+  model->weights_size = WEIGHTS_HEADER_SIZE + artifact->weight_bytes;
+  model->weights = cairn_block_map(model->weights_size);
+  if (!model->weights) {
+    fail(artifact->ctx, NULL, "out of memory for the model's weights");
+    return;
   }
-  return succeeded(ctx,
-                   LLVMOrcJITDylibDefine(LLVMOrcLLJITGetMainJITDylib(jit->linker),
-                                         LLVMOrcAbsoluteSymbols(symbols, catalog->weights.count)));
+  Blobs pieces = weights_file_contents(artifact);
+  FOR_EACH (piece, pieces)
+    memcpy((char *)model->weights + piece->offset, piece->bytes, piece->size);
 }
 
-static uintptr_t find_export(const Catalog *catalog, const Jit *jit, const char *suffix) {
+static uintptr_t find_export(const Artifact *artifact, LLVMOrcLLJITRef linker, const char *suffix) {
   LLVMOrcExecutorAddress address = 0;
-  succeeded(catalog->module->ctx,
-            LLVMOrcLLJITLookup(jit->linker, &address, export_symbol(catalog, suffix)));
+  succeeded(artifact->ctx, LLVMOrcLLJITLookup(linker, &address, export_symbol(artifact, suffix)));
   return (uintptr_t)address;
 }
 
 /// Takes over the objects.
-static void link_model(const Catalog *catalog, Products objects, cairn_model *model, bool borrow) {
-  Context *ctx = catalog->module->ctx;
-  Jit *jit = model->code;
-  if (!succeeded(ctx, LLVMOrcCreateLLJIT(&jit->linker, NULL))) {
+static void link_model(const Artifact *artifact, Products objects, cairn_model *model) {
+  Context *ctx = artifact->ctx;
+  LLVMOrcLLJITRef linker;
+  if (!succeeded(ctx, LLVMOrcCreateLLJIT(&linker, NULL))) {
     dispose_products(objects);
     return;
   }
-  LLVMOrcExecutionSessionRef linking = LLVMOrcLLJITGetExecutionSession(jit->linker);
+  model->code = linker;
+  model->unload = destroy_jit;
+  LLVMOrcExecutionSessionRef linking = LLVMOrcLLJITGetExecutionSession(linker);
   LLVMOrcExecutionSessionSetErrorReporter(linking, record_error, ctx);
-  LLVMOrcJITDylibRef library = LLVMOrcLLJITGetMainJITDylib(jit->linker);
-  FOR_EACH (object, objects)
-    succeeded(ctx, LLVMOrcLLJITAddObjectFile(jit->linker, library, object));
-  if (!ctx->failed && define_weights(catalog, jit, borrow)) {
-    model->run = (cairn_run_function *)find_export(catalog, jit, "run");
-    model->arena_size = (cairn_arena_size_function *)find_export(catalog, jit, "arena_size");
+  LLVMOrcJITDylibRef library = LLVMOrcLLJITGetMainJITDylib(linker);
+  FOR_EACH (object, objects) succeeded(ctx, LLVMOrcLLJITAddObjectFile(linker, library, object));
+  if (!ctx->failed) {
+    model->run = (cairn_run_function *)find_export(artifact, linker, "run");
+    model->arena_size = (cairn_arena_size_function *)find_export(artifact, linker, "arena_size");
   }
   LLVMOrcExecutionSessionSetErrorReporter(linking, ignore_error, NULL);
 }
 
-static cairn_model *create_model(const Catalog *catalog) {
+static cairn_model *create_model(const Artifact *artifact) {
   cairn_reason why = {"out of memory"};
   cairn_model *model = calloc(1, sizeof *model);
   if (model) {
-    Text description = describe_module(catalog);
-    model->code = calloc(1, sizeof(Jit));
-    model->unload = destroy_jit;
+    Text description = describe_artifact(artifact);
     model->description = cairn_description_parse(description.chars, description.length, &why);
-    if (model->code && model->description && cairn_model_runs_here(model->description, &why))
-      return model;
+    if (model->description && cairn_model_runs_here(model->description, &why)) return model;
   }
-  fail(catalog->module->ctx, NULL, "cannot run the model here: %s", why.text);
+  fail(artifact->ctx, NULL, "cannot run the model here: %s", why.text);
   cairn_model_destroy(model);
   return NULL;
 }
 
-cairn_model *llvm_jit(Op *module, LlvmOptions options) {
-  const Catalog *catalog = prepare_module(module, options.name);
-  cairn_model *model = catalog ? create_model(catalog) : NULL;
+cairn_model *llvm_jit(const Artifact *artifact) {
+  cairn_model *model =
+      settle_target(artifact->variants.items[0]->module) ? create_model(artifact) : NULL;
   if (!model) return NULL;
-  Products objects = compile_units(catalog, (UnitOptions){PRODUCT_OBJECT, .divided = true});
-  if (objects.count) link_model(catalog, objects, model, options.borrow_weights);
-  if (!module->ctx->failed) return model;
+  Products objects = compile_units(artifact, PRODUCT_OBJECTS_FOR_JIT);
+  if (objects.count) link_model(artifact, objects, model);
+  if (!artifact->ctx->failed) copy_weights(artifact, model);
+  if (!artifact->ctx->failed) return model;
   cairn_model_destroy(model);
   return NULL;
 }

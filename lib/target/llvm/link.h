@@ -1,10 +1,13 @@
-// Linking objects into a shared library.
+// Linking objects into one file.
 #pragma once
 
+#include "runtime/section.h"
 #include "target/llvm/unit.h"
 
-/// Runs lld, which replaces the file at `path`.
-bool link_shared(const Op *module, Products objects, const char *path);
+typedef struct Linked {
+  const Blob *file; // NULL on failure
+  Section weights;  // the hole that waits for them; of size 0 if there is none
+} Linked;
 
-/// False, with `errno` set, unless all the bytes were written.
-bool write_at(int file, const void *bytes, uint64_t size, uint64_t offset);
+/// Runs lld, to make a shared library or a WebAssembly module, or else one object.
+Linked link_objects(const Artifact *artifact, Products objects, bool shared);

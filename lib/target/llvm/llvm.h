@@ -1,28 +1,26 @@
-// The LLVM back end: from a {legal} module to native code. Failures are recorded on the context.
+// The LLVM back end: from {legal} modules to native code. Failures are recorded on the context.
 #pragma once
 
 #include "cairn/runtime.h"
 #include "dialect/target.h"
+#include "target/artifact.h"
 
-/// Describes a machine. A NULL triple is this machine's. A NULL `cpu`, or "native", is this
-/// machine's too, or else the triple's baseline. An unknown name is a usage error.
-bool llvm_find_target(Context *ctx, const char *triple, const char *cpu, Target *target);
+typedef VEC(Target) Targets;
 
-typedef struct LlvmOptions {
-  const char *name; // the prefix of the exported symbols; NULL for "model"
-  bool quick;       // compile fast, at some cost to the code's speed
-  /// The JIT uses aligned weights where they are, so the module's context must outlive the model.
-  /// Otherwise the model has copies.
-  bool borrow_weights;
-} LlvmOptions;
+/// Describes a machine for each CPU of a list with commas, the most capable first. A NULL triple is
+/// this machine's. A NULL list, or "native", is this machine's CPU, or else the triple's baseline.
+/// An unknown name is a usage error, and gives none.
+Targets llvm_find_targets(Context *ctx, const char *triple, const char *cpus);
+/// Whether this machine has all that code for the target may use.
+bool llvm_runs_here(Target target);
 
-/// Compiles for this process. NULL on failure.
-cairn_model *llvm_jit(Op *module, LlvmOptions options);
+/// Compiles for this process. The weights must be apart, and are copied. NULL on failure.
+cairn_model *llvm_jit(const Artifact *artifact);
 
-/// These replace the file at `path` in one step, or else leave it as it was.
-bool llvm_write_shared(Op *module, LlvmOptions options, const char *path);
-bool llvm_write_object(Op *module, LlvmOptions options, const char *path);
+/// These return the contents of a file, which point into the weights' own blobs.
+Blobs llvm_emit_shared(const Artifact *artifact);
+Blobs llvm_emit_object(const Artifact *artifact);
 
-/// The code alone, for reading: weights appear as external symbols.
-bool llvm_print_assembly(Op *module, LlvmOptions options, Text *out);
-bool llvm_print_ir(Op *module, LlvmOptions options, Text *out);
+/// The first variant's functions alone, for reading.
+Blobs llvm_emit_assembly(const Artifact *artifact);
+Blobs llvm_emit_ir(const Artifact *artifact);

@@ -14,6 +14,29 @@
 #include "runtime/cpu.h"
 #include "target/llvm/llvm.h"
 
+typedef struct Architecture {
+  const char *name;
+  Family family;
+  int index_bits;
+  const char *systems; // what may follow the name in a normalised triple, each between spaces
+  const char *example;
+} Architecture;
+
+#define ELF_SYSTEMS                                                                                \
+  "  -unknown-linux-gnu -pc-linux-gnu -unknown-linux-musl -pc-linux-musl -unknown-linux "          \
+  "-unknown-none-elf -unknown-unknown-elf "
+
+static const Architecture architectures[] = {
+    {"x86_64", FAMILY_X86, 64, ELF_SYSTEMS, "-linux-gnu"},
+    {"aarch64", FAMILY_AARCH64, 64, ELF_SYSTEMS, "-linux-gnu"},
+    {"wasm32", FAMILY_WASM, 32,
+     "  -unknown-unknown -unknown-wasi -unknown-wasip1 -unknown-emscripten ", ""},
+    {"thumbv7m", FAMILY_CORTEX_M, 32, " -unknown-none-eabi ", "-none-eabi"},
+    {"thumbv7em", FAMILY_CORTEX_M, 32, " -unknown-none-eabi -unknown-none-eabihf ", "-none-eabihf"},
+    {"thumbv8m.main", FAMILY_CORTEX_M, 32, " -unknown-none-eabi -unknown-none-eabihf ",
+     "-none-eabihf"},
+};
+
 typedef struct Cpu {
   const char *architecture, *name, *features;
   int l1_kb, l2_kb;
@@ -25,7 +48,7 @@ typedef struct Cpu {
 #define V4 V3 ",+avx512f,+avx512cd,+avx512dq,+avx512bw,+avx512vl"
 #define ICELAKE V4 ",+avx512vnni,+avx512vbmi"
 
-/// The first of each architecture is its baseline.
+/// The first of each architecture is its default.
 static const Cpu cpus[] = {
     {"x86_64", "x86-64", V1, 32, 256},
     {"x86_64", "x86-64-v2", V2, 32, 256},
@@ -55,9 +78,15 @@ static const Cpu cpus[] = {
     {"aarch64", "neoverse-n1", "+neon", 64, 1024},
     {"aarch64", "neoverse-v1", "+neon", 64, 1024},
     {"aarch64", "neoverse-v2", "+neon", 64, 1024},
+    {"wasm32", "generic", "+simd128,+bulk-memory,+nontrapping-fptoint", 32, 512},
+    {"wasm32", "mvp", "", 32, 512},
+    {"thumbv7m", "cortex-m3", "", 16, 64},
+    {"thumbv7em", "cortex-m4", "+vfp4d16sp", 16, 64},
+    {"thumbv7em", "cortex-m7", "+fp-armv8d16", 16, 64},
+    {"thumbv8m.main", "cortex-m33", "+fp-armv8d16sp", 16, 64},
 };
 
-/// A NULL name finds the baseline.
+/// A NULL name finds the default.
 static const Cpu *find_cpu(const char *triple, const char *name) {
   for (int k = 0; k < COUNT_OF(cpus); k++)
     if (cairn_cpu_triple_is(triple, cpus[k].architecture) &&
@@ -72,23 +101,24 @@ static const char *take_message(Context *ctx, char *message) {
   return copy;
 }
 
-/// Artifacts are ELF files, for Linux or for no system at all.
-static bool is_supported(const char *triple) {
-  static const char *const endings[] = {
-      "-unknown-linux-gnu", "-pc-linux-gnu",     "-unknown-linux-musl",  "-pc-linux-musl",
-      "-unknown-linux",     "-unknown-none-elf", "-unknown-unknown-elf", "",
-  };
-  const char *ending = triple + strcspn(triple, "-");
-  for (int k = 0; k < COUNT_OF(endings); k++)
-    if (strcmp(ending, endings[k]) == 0) return find_cpu(triple, NULL);
-  return false;
+/// NULL for a triple that Cairn does not compile for.
+static const Architecture *find_architecture(Context *ctx, const char *triple) {
+  const char *system = arena_printf(ctx->arena, " %s ", triple + strcspn(triple, "-"));
+  for (int k = 0; k < COUNT_OF(architectures); k++)
+    if (cairn_cpu_triple_is(triple, architectures[k].name) && !strchr(triple, ' ') &&
+        strstr(architectures[k].systems, system))
+      return &architectures[k];
+  return NULL;
 }
 
 static bool refuse_triple(Context *ctx, Fault fault, const char *triple) {
+  Text known = {.arena = ctx->arena};
+  for (int k = 0; k < COUNT_OF(architectures); k++)
+    text_printf(&known, "%s%s%s", k ? ", " : "", architectures[k].name, architectures[k].example);
   return fail_as(ctx, fault, NULL,
-                 "cannot compile for the target '%s'\n"
-                 "  the targets are x86_64-linux-gnu and aarch64-linux-gnu",
-                 triple);
+                 "cannot compile for the target '%s'\n  the targets are %s\n"
+                 "  for any other, try --emit c",
+                 triple, text_string(&known));
 }
 
 static bool refuse_cpu(Context *ctx, const char *triple, const char *name) {
@@ -107,44 +137,98 @@ static int cache_bytes(int query, int fallback) {
 
 static void describe_host(Context *ctx, Target *target) {
   Text features = {.arena = ctx->arena};
-  CpuFeature feature;
-  for (int k = 0; cairn_cpu_feature_at(k, &feature); k++)
-    if (feature.present) text_printf(&features, "%s+%s", features.length ? "," : "", feature.name);
+  CpuWords here = cairn_cpu_probe();
+  const char *name;
+  for (int k = 0; (name = cairn_cpu_feature_at(&here, k)); k++)
+    if (*name) text_printf(&features, "%s+%s", features.length ? "," : "", name);
   target->cpu = take_message(ctx, LLVMGetHostCPUName());
   target->features = text_string(&features);
   target->l1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, target->l1_bytes);
   target->l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, target->l2_bytes);
 }
 
-bool llvm_find_target(Context *ctx, const char *triple, const char *cpu, Target *target) {
-  const char *given = triple ? triple : take_message(ctx, LLVMGetDefaultTargetTriple());
-  triple = take_message(ctx, LLVMNormalizeTargetTriple(given));
-  if (!is_supported(triple)) return refuse_triple(ctx, FAULT_USAGE, given);
-  if (cpu && strcmp(cpu, "native") == 0) cpu = NULL;
-  const Cpu *found = find_cpu(triple, cpu);
-  if (!found) return refuse_cpu(ctx, triple, cpu);
+static bool describe_cpu(Context *ctx, const char *triple, const char *name, Target *target) {
+  if (name && strcmp(name, "native") == 0) name = NULL;
+  const Cpu *cpu = find_cpu(triple, name);
+  if (!cpu && name && name[0] == 'v')
+    cpu = find_cpu(triple, arena_printf(ctx->arena, "x86-64-%s", name));
+  if (!cpu) return refuse_cpu(ctx, triple, name);
 
   *target = (Target){.triple = triple,
-                     .cpu = found->name,
-                     .features = found->features,
-                     .l1_bytes = found->l1_kb * 1024,
-                     .l2_bytes = found->l2_kb * 1024,
-                     .index_bits = 64};
-  if (!cpu && cairn_cpu_runs_triple(triple)) describe_host(ctx, target);
-  const char *features = target->features;
-  target->vector_bits = strstr(features, "+avx512bw") ? 512 : strstr(features, "+avx") ? 256 : 128;
-  target->registers = target->vector_bits == 512 || strstr(features, "+neon") ? 32 : 16;
+                     .cpu = cpu->name,
+                     .features = cpu->features,
+                     .l1_bytes = cpu->l1_kb * 1024,
+                     .l2_bytes = cpu->l2_kb * 1024,
+                     .index_bits = find_architecture(ctx, triple)->index_bits};
+  if (!name && cairn_cpu_runs_triple(triple)) describe_host(ctx, target);
+  const char *has = target->features;
+  bool has_vectors = target->index_bits == 64 || strstr(has, "+simd128");
+  target->vector_bits = strstr(has, "+avx512bw") ? 512
+                        : strstr(has, "+avx")    ? 256
+                                                 : has_vectors * 128;
+  target->registers = target->vector_bits == 512 || strstr(has, "+neon") ? 32 : 16;
   return true;
+}
+
+/// Wider vectors first, and then the longer list of features.
+static bool is_more_capable(Target a, Target b) {
+  if (a.vector_bits != b.vector_bits) return a.vector_bits > b.vector_bits;
+  return strlen(a.features) > strlen(b.features);
+}
+
+/// A CPU with the features of an earlier one would never be chosen.
+static void insert_target(Context *ctx, Targets *targets, Target target) {
+  FOR_EACH (other, *targets)
+    if (strcmp(other.features, target.features) == 0) return;
+  PUSH(ctx->arena, *targets, target);
+  for (int k = targets->count - 1; k > 0 && is_more_capable(target, targets->items[k - 1]); k--) {
+    targets->items[k] = targets->items[k - 1];
+    targets->items[k - 1] = target;
+  }
+}
+
+Targets llvm_find_targets(Context *ctx, const char *triple, const char *names) {
+  const char *given = triple ? triple : take_message(ctx, LLVMGetDefaultTargetTriple());
+  triple = take_message(ctx, LLVMNormalizeTargetTriple(given));
+  const Architecture *architecture = find_architecture(ctx, triple);
+  if (!architecture) refuse_triple(ctx, FAULT_USAGE, given);
+  Targets targets = {0};
+  for (const char *at = names ? names : "native"; architecture && *(at += strspn(at, ", "));) {
+    const char *name = arena_copy_text(ctx->arena, at, strcspn(at, ", "));
+    at += strlen(name);
+    Target target = {0};
+    if (describe_cpu(ctx, triple, name, &target)) insert_target(ctx, &targets, target);
+    if (targets.count > 1 && architecture->family != FAMILY_X86)
+      fail_as(ctx, FAULT_USAGE, NULL, "--cpu takes a list only for x86-64; name one CPU");
+  }
+  if (!targets.count) refuse_cpu(ctx, triple, names ? names : "native");
+  return ctx->failed ? (Targets){0} : targets;
+}
+
+bool llvm_runs_here(Target target) {
+  CpuWords here = cairn_cpu_probe();
+  return cairn_cpu_runs_triple(target.triple) &&
+         !cairn_cpu_find_missing(target.triple, target.features, &here);
 }
 
 bool settle_target(Op *module) {
   Target target = target_of(module);
-  if (!is_supported(target.triple)) return refuse_triple(module->ctx, FAULT_INPUT, target.triple);
+  const Architecture *architecture = find_architecture(module->ctx, target.triple);
+  if (!architecture) return refuse_triple(module->ctx, FAULT_INPUT, target.triple);
+  if (target.index_bits > architecture->index_bits)
+    return fail(module->ctx, module->location, "the module has %d-bit indices, too wide for %s",
+                target.index_bits, target.triple);
   const Cpu *cpu = find_cpu(target.triple, target.cpu);
   if (!*target.features && cpu) set_text(module, "features", cpu->features);
-  const char *unknown = cairn_cpu_find_missing(target.triple, target.features, false);
+  const char *unknown = cairn_cpu_find_missing(target.triple, target.features, NULL);
   return !unknown || fail(module->ctx, module->location, "the target %s has no feature '%.*s'",
                           target.triple, (int)strcspn(unknown, ","), unknown);
+}
+
+Family family_of(Target target) {
+  const Architecture *architecture = architectures;
+  while (!cairn_cpu_triple_is(target.triple, architecture->name)) architecture++;
+  return architecture->family;
 }
 
 const char *tuning_of(Target target) {
@@ -161,6 +245,8 @@ const char *tuning_of(Target target) {
 static void initialize_llvm(void) {
   INITIALIZE(X86);
   INITIALIZE(AArch64);
+  INITIALIZE(WebAssembly);
+  INITIALIZE(ARM);
 }
 
 LLVMTargetMachineRef create_machine(Target target) {
@@ -169,7 +255,12 @@ LLVMTargetMachineRef create_machine(Target target) {
   pthread_once(&once, initialize_llvm);
   LLVMTargetRef generator = NULL;
   LLVMGetTargetFromTriple(target.triple, &generator, NULL);
-  return LLVMCreateTargetMachine(generator, target.triple, find_cpu(target.triple, NULL)->name,
-                                 target.features, LLVMCodeGenLevelDefault, LLVMRelocPIC,
+  Family family = family_of(target);
+  const char *baseline = family == FAMILY_X86    ? "x86-64"
+                         : family == FAMILY_WASM ? "mvp"
+                                                 : "generic";
+  bool is_fixed = family == FAMILY_WASM || family == FAMILY_CORTEX_M;
+  return LLVMCreateTargetMachine(generator, target.triple, baseline, target.features,
+                                 LLVMCodeGenLevelDefault, is_fixed ? LLVMRelocStatic : LLVMRelocPIC,
                                  LLVMCodeModelSmall);
 }

@@ -5,11 +5,16 @@
 
 #include "dialect/target.h"
 
+typedef enum Family { FAMILY_X86, FAMILY_AARCH64, FAMILY_WASM, FAMILY_CORTEX_M } Family;
+
 /// Whether LLVM can be trusted with the module's target, as it aborts on some that it does not
 /// know. A module that lists no features gets those of its CPU.
 bool settle_target(Op *module);
 
-/// For a settled target. One thread at a time may use a machine.
+// These take a settled target.
+
+Family family_of(Target target);
+/// One thread at a time may use a machine.
 LLVMTargetMachineRef create_machine(Target target);
 /// The name under which LLVM knows how to schedule for the target's CPU.
 const char *tuning_of(Target target);

@@ -30,10 +30,7 @@ static LLVMValueRef advance(Translation *t, LLVMTypeRef element, LLVMValueRef ad
 
 /// The element at the op's first dim. `inside` promises that it is part of the buffer.
 static LLVMValueRef address_in(Translation *t, const Op *op, const Value *buffer, bool inside) {
-  bool strided = op->kind == OP_GATHER || op->kind == OP_SCATTER;
-  if (op->dims.count > 1 + strided)
-    fail(t->ctx, op->location, "this %s has several positions: run flatten-buffers",
-         op->info->name);
+  check_flat(op);
   LLVMValueRef base = llvm_value(t, buffer);
   if (!op->dims.count || dim_is(op->dims.items[0], 0)) return base;
   return advance(t, stored_element(t, element_of(buffer)), base,
@@ -138,16 +135,23 @@ static LLVMValueRef translate_local(Translation *t, const Op *op) {
   return local;
 }
 
-/// LLVM only ever sees a weight's name. It reaches it through the table of global offsets, as the
-/// JIT's weights may lie anywhere. The linker turns that into a direct address.
+/// LLVM sees only where the weights start.
+static LLVMValueRef start_of_weights(Translation *t, const Artifact *artifact) {
+  if (artifact->weights_apart) return call_prelude(t, "weights", (LlvmValues){0});
+  LLVMValueRef weights = LLVMGetNamedGlobal(t->module, weights_symbol(artifact));
+  if (weights) return weights;
+  weights = LLVMAddGlobal(t->module, LLVMArrayType2(t->i8, artifact->weight_bytes),
+                          weights_symbol(artifact));
+  LLVMSetGlobalConstant(weights, true);
+  LLVMSetVisibility(weights, LLVMHiddenVisibility);
+  LLVMSetAlignment(weights, CAIRN_ALIGNMENT);
+  return weights;
+}
+
 static LLVMValueRef translate_weight(Translation *t, const Op *op) {
-  const char *symbol = weight_symbol(t->catalog, catalog_number(t->catalog, op));
-  LLVMValueRef weight = LLVMGetNamedGlobal(t->module, symbol);
-  if (weight) return weight;
-  weight = LLVMAddGlobal(t->module, LLVMArrayType2(t->i8, get_blob(op, "data")->size), symbol);
-  LLVMSetGlobalConstant(weight, true);
-  LLVMSetAlignment(weight, CAIRN_ALIGNMENT);
-  return weight;
+  const Artifact *artifact = t->catalog->artifact;
+  LLVMValueRef offset = llvm_int(t->i64, (int64_t)weight_offset(artifact, op));
+  return advance(t, t->i8, start_of_weights(t, artifact), offset, true);
 }
 
 static LLVMValueRef translate_value(Translation *t, const Op *op) {

@@ -1,108 +1,76 @@
-// Files and text. An artifact is first made with an empty place for its weights, which are then
-// written straight into it, so neither LLVM nor the linker ever holds them.
+// The contents of files. An artifact is linked with a hole for its weights, whose own blobs then
+// take the hole's place, so neither LLVM nor the linker ever holds them.
 
-#include <errno.h>
-#include <fcntl.h>
 #include <llvm-c/Core.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "runtime/format.h"
-#include "runtime/section.h"
-#include "support/integer.h"
 #include "target/llvm/link.h"
 #include "target/llvm/llvm.h"
+#include "target/llvm/machine.h"
 
-/// In an object the weights' section has no bytes yet, and gets them at the end of the file.
-static bool give_bytes(int file, Section *section) {
-  struct stat status;
-  if (fstat(file, &status) != 0) return false;
-  Elf64_Shdr *header = &section->header;
-  header->sh_type = SHT_PROGBITS;
-  header->sh_offset = (uint64_t)round_up(status.st_size, CAIRN_ALIGNMENT);
-  return ftruncate(file, (off_t)(header->sh_offset + header->sh_size)) == 0 &&
-         write_at(file, header, sizeof *header, section->header_offset);
+static void append_leb128(Text *out, size_t number) {
+  for (; number >= 0x80; number >>= 7) text_append_bytes(out, &(char){(char)(number | 0x80)}, 1);
+  text_append_bytes(out, &(char){(char)number}, 1);
 }
 
-// These return false with `errno` set.
-
-static bool write_weights(const Catalog *catalog, int file) {
-  Section section;
-  if (cairn_section_find(file, WEIGHTS_SECTION, &section) != SECTION_FOUND) {
-    errno = ENOEXEC;
-    return false;
-  }
-  if (section.header.sh_type == SHT_NOBITS && !give_bytes(file, &section)) return false;
-  FOR_EACH (weight, catalog->weights) {
-    uint64_t offset = section.header.sh_offset + weight->offset;
-    if (!write_at(file, weight->blob->bytes, weight->blob->size, offset)) return false;
-  }
-  return true;
+/// A WebAssembly module's data has no names, so a reader finds the description in a section.
+static Text custom_section(const Artifact *artifact) {
+  Text description = describe_artifact(artifact), section = {.arena = description.arena};
+  size_t name_length = strlen(DESCRIPTION_SECTION);
+  append_leb128(&section, 0);
+  append_leb128(&section, 1 + name_length + description.length);
+  append_leb128(&section, name_length);
+  text_append(&section, DESCRIPTION_SECTION);
+  text_append_bytes(&section, description.chars, description.length);
+  return section;
 }
 
-static bool fill_file(const Catalog *catalog, Products objects, bool shared, const char *path) {
-  if (shared && !link_shared(catalog->module, objects, path)) return false;
-  int file = open(path, O_RDWR | O_CLOEXEC);
-  if (file < 0) return false;
-  LLVMMemoryBufferRef only = objects.items[0];
-  bool written = (shared || write_at(file, LLVMGetBufferStart(only), LLVMGetBufferSize(only), 0)) &&
-                 write_weights(catalog, file);
-  return close(file) == 0 && written;
-}
-
-/// A new, empty file beside `path`. NULL if there can be none.
-static const char *create_draft(Context *ctx, const char *path) {
-  for (int attempt = 0;; attempt++) {
-    const char *draft = arena_printf(ctx->arena, "%s.%d.%d.tmp", path, (int)getpid(), attempt);
-    int file = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (file >= 0) return close(file) == 0 ? draft : NULL;
-    if (errno != EEXIST) return NULL;
+static Blobs emit_binary(const Artifact *artifact, bool shared) {
+  Context *ctx = artifact->ctx;
+  Op *module = artifact->variants.items[0]->module;
+  Blobs file = {0};
+  if (!settle_target(module)) return file;
+  Family family = family_of(target_of(module));
+  if (shared && family == FAMILY_CORTEX_M) {
+    fail_as(ctx, FAULT_USAGE, NULL, "%s has no shared libraries\n  try: --emit object",
+            target_of(module).triple);
+    return file;
   }
-}
-
-static bool write_artifact(Op *module, LlvmOptions options, bool shared, const char *path) {
-  Context *ctx = module->ctx;
-  struct stat status;
-  if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
-    return fail(ctx, NULL, "cannot write '%s': it is not a regular file", path);
-  const Catalog *catalog = prepare_module(module, options.name);
-  if (!catalog) return false;
-  Products objects =
-      compile_units(catalog, (UnitOptions){PRODUCT_OBJECT, .divided = shared, .has_data = true});
-  if (!objects.count) return false;
-
-  const char *draft = create_draft(ctx, path);
-  if (!draft || !fill_file(catalog, objects, shared, draft) || rename(draft, path) != 0) {
-    fail(ctx, NULL, "cannot write '%s': %s", path, strerror(errno));
-    if (draft) unlink(draft);
-  }
+  Products objects = compile_units(artifact, PRODUCT_OBJECTS);
+  Linked linked = objects.count ? link_objects(artifact, objects, shared) : (Linked){0};
   dispose_products(objects);
-  return !ctx->failed;
+  if (!linked.file) return file;
+
+  const char *bytes = linked.file->bytes;
+  uint64_t rest = 0;
+  if (linked.weights.size) {
+    add_piece(ctx, &file, bytes, linked.weights.offset, 0);
+    add_weights(artifact, &file, linked.weights.offset);
+    rest = linked.weights.offset + artifact->weight_bytes;
+  }
+  add_piece(ctx, &file, bytes + rest, linked.file->size - rest, rest);
+  if (family == FAMILY_WASM) {
+    Text section = custom_section(artifact);
+    add_piece(ctx, &file, section.chars, section.length, linked.file->size);
+  }
+  return file;
 }
 
-bool llvm_write_shared(Op *module, LlvmOptions options, const char *path) {
-  return write_artifact(module, options, true, path);
-}
+Blobs llvm_emit_shared(const Artifact *artifact) { return emit_binary(artifact, true); }
+Blobs llvm_emit_object(const Artifact *artifact) { return emit_binary(artifact, false); }
 
-bool llvm_write_object(Op *module, LlvmOptions options, const char *path) {
-  return write_artifact(module, options, false, path);
-}
-
-static bool print_code(Op *module, LlvmOptions options, Product product, Text *out) {
-  const Catalog *catalog = prepare_module(module, options.name);
-  if (!catalog) return false;
-  Products texts = compile_units(catalog, (UnitOptions){.product = product});
-  FOR_EACH (text, texts) text_append_bytes(out, LLVMGetBufferStart(text), LLVMGetBufferSize(text));
+static Blobs emit_text(const Artifact *artifact, Product product) {
+  Context *ctx = artifact->ctx;
+  Products texts = compile_units(artifact, product);
+  Blobs file = {0};
+  if (texts.count) {
+    size_t size = LLVMGetBufferSize(texts.items[0]);
+    add_piece(ctx, &file, blob_copy(ctx, LLVMGetBufferStart(texts.items[0]), size)->bytes, size, 0);
+  }
   dispose_products(texts);
-  return !module->ctx->failed;
+  return file;
 }
 
-bool llvm_print_assembly(Op *module, LlvmOptions options, Text *out) {
-  return print_code(module, options, PRODUCT_ASSEMBLY, out);
-}
-
-bool llvm_print_ir(Op *module, LlvmOptions options, Text *out) {
-  return print_code(module, options, PRODUCT_IR, out);
-}
+Blobs llvm_emit_assembly(const Artifact *artifact) { return emit_text(artifact, PRODUCT_ASSEMBLY); }
+Blobs llvm_emit_ir(const Artifact *artifact) { return emit_text(artifact, PRODUCT_IR); }

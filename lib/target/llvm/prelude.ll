@@ -12,8 +12,8 @@
 ; allocate, release, user
 %allocator = type { ptr, ptr, ptr }
 ; size, workers, error, arena_size, arena, allocator, parallel_for, pool, trace, trace_user, cancel,
-; helpers
-%context = type { i32, i32, %error, i64, ptr, %allocator, ptr, ptr, ptr, ptr, ptr, ptr }
+; helpers, weights_size, weights
+%context = type { i32, i32, %error, i64, ptr, %allocator, ptr, ptr, ptr, ptr, ptr, ptr, i64, ptr }
 ; block, size
 %slot = type { ptr, i64 }
 
@@ -175,6 +175,12 @@ define internal ptr @prelude$arena(ptr %context) alwaysinline {
   %place = getelementptr %context, ptr %context, i32 0, i32 4
   %arena = load ptr, ptr %place
   ret ptr %arena
+}
+
+define internal ptr @prelude$weights(ptr %context) alwaysinline {
+  %place = getelementptr %context, ptr %context, i32 0, i32 13
+  %weights = load ptr, ptr %place
+  ret ptr %weights
 }
 
 define internal i1 @prelude$claim_arena(ptr %context, i32 %site, i64 %bytes) alwaysinline {

@@ -1,12 +1,13 @@
 // The translation of functions to LLVM IR, and what its files share.
 //
-// Every function takes the call's context first. One that is not exported returns a structure: a
-// flag of success if it can fail, then its results. If that would be empty, it returns nothing.
+// Every function takes the call's context first. The entry and the arena's query have the types of
+// abi.h, and the gate calls them. Any other returns a structure: a flag of success if it can fail,
+// then its results. If that would be empty, it returns nothing.
 #pragma once
 
 #include <llvm-c/Core.h>
 
-#include "target/catalog.h"
+#include "target/artifact.h"
 
 typedef VEC(LLVMValueRef) LlvmValues;
 #define LLVM_VALUES(...) LIST_OF(LlvmValues, LLVMValueRef, __VA_ARGS__)
@@ -31,6 +32,10 @@ typedef struct Translation {
 
 /// Adds the function to a module that holds the prelude. Reports a failure on the context.
 void translate_function(const Catalog *catalog, LLVMModuleRef module, const Op *function);
+
+/// Names for the linker. They hold a dot, so they meet no name from C.
+const char *function_symbol(const Catalog *catalog, const Op *function);
+const char *weights_symbol(const Artifact *artifact);
 
 // --- values.c
 

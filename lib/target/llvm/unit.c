@@ -3,7 +3,6 @@
 
 #include "target/llvm/unit.h"
 
-#include <inttypes.h>
 #include <llvm-c/Analysis.h>
 #include <llvm-c/IRReader.h>
 #include <llvm-c/Transforms/PassBuilder.h>
@@ -11,9 +10,9 @@
 #include <string.h>
 
 #include "cairn/runtime.h"
-#include "prelude.ll.h"
-#include "runtime/format.h"
+#include "prelude.ll.text"
 #include "support/integer.h"
+#include "target/llvm/gate.h"
 #include "target/llvm/machine.h"
 #include "target/llvm/translate.h"
 
@@ -26,6 +25,7 @@ enum { LEAST_OPS_PER_UNIT = 1500, MOST_UNITS = 64 };
 typedef struct Unit {
   LLVMContextRef llvm;
   LLVMModuleRef module;
+  Target target;
   LLVMTargetMachineRef machine;
   Product product;
   LLVMMemoryBufferRef output;
@@ -45,14 +45,18 @@ static void record_diagnostic(LLVMDiagnosticInfoRef info, void *unit) {
   LLVMDisposeMessage(message);
 }
 
-static Unit *create_unit(const Catalog *catalog, Product product) {
-  Context *ctx = catalog->module->ctx;
-  Target target = target_of(catalog->module);
+static bool is_text(Product product) {
+  return product == PRODUCT_ASSEMBLY || product == PRODUCT_IR;
+}
+
+static Unit *create_unit(const Artifact *artifact, Target target, Product product,
+                         const char *text) {
+  Context *ctx = artifact->ctx;
   Unit *unit = NEW(ctx->arena, Unit);
-  *unit = (Unit){LLVMContextCreate(), NULL, create_machine(target), product, NULL, ""};
+  *unit = (Unit){LLVMContextCreate(), NULL, target, create_machine(target), product, NULL, ""};
   LLVMContextSetDiagnosticHandler(unit->llvm, record_diagnostic, unit);
-  LLVMMemoryBufferRef source = LLVMCreateMemoryBufferWithMemoryRange(
-      prelude_text, strlen(prelude_text), catalog->name, true);
+  LLVMMemoryBufferRef source =
+      LLVMCreateMemoryBufferWithMemoryRange(text, strlen(text), artifact->name, true);
   char *message = NULL;
   if (LLVMParseIRInContext(unit->llvm, source, &unit->module, &message)) {
     fail_as(ctx, FAULT_BUG, NULL, "LLVM cannot read the prelude: %s", message);
@@ -73,20 +77,33 @@ static int count_ops(const Op *root) {
   return count;
 }
 
-static Units translate_module(const Catalog *catalog, UnitOptions options) {
+static void translate_variant(const Catalog *catalog, Product product, Units *units) {
   Context *ctx = catalog->module->ctx;
   int64_t share = max_int(LEAST_OPS_PER_UNIT, count_ops(catalog->module) / MOST_UNITS), taken = 0;
-  Units units = {0};
+  Unit *unit = NULL;
   FOR_OPS (function, body_of(catalog->module)) {
-    if (!units.count || (options.divided && taken >= share)) {
-      PUSH(ctx->arena, units, create_unit(catalog, options.product));
+    if (!unit || (!is_text(product) && taken >= share)) {
+      unit = create_unit(catalog->artifact, target_of(catalog->module), product, prelude_ll_text);
+      PUSH(ctx->arena, *units, unit);
       taken = 0;
     }
     if (ctx->failed) break;
-    translate_function(catalog, units.items[units.count - 1]->module, function);
+    translate_function(catalog, unit->module, function);
     taken += count_ops(function);
   }
-  return units;
+}
+
+static Unit *create_gate(const Artifact *artifact, Product product) {
+  Context *ctx = artifact->ctx;
+  Target target = target_of(artifact->variants.items[0]->module);
+  if (family_of(target) == FAMILY_X86) target.features = "+sse2";
+  Unit *unit =
+      create_unit(artifact, target, product,
+                  arena_printf(ctx->arena, "%s%s", prelude_ll_text, gate_source(artifact)));
+  if (ctx->failed) return unit;
+  name_exports(artifact, unit->module);
+  if (product == PRODUCT_OBJECTS) add_data(artifact, unit->module);
+  return unit;
 }
 
 static void set_function_option(LLVMValueRef function, const char *name, const char *value) {
@@ -96,41 +113,16 @@ static void set_function_option(LLVMValueRef function, const char *name, const c
       LLVMCreateStringAttribute(llvm, name, strlen(name), value, strlen(value)));
 }
 
-static void set_function_options(const Unit *unit, Target target) {
+static void set_function_options(const Unit *unit) {
   for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;
        function = LLVMGetNextFunction(function)) {
     add_attribute(function, LLVMAttributeFunctionIndex, "nounwind");
     if (LLVMIsDeclaration(function)) continue;
-    set_function_option(function, "target-features", target.features);
-    set_function_option(function, "tune-cpu", tuning_of(target));
+    set_function_option(function, "target-features", unit->target.features);
+    set_function_option(function, "tune-cpu", tuning_of(unit->target));
     // Tuning for some processors would otherwise split 512-bit vectors in two.
     set_function_option(function, "prefer-vector-width", "512");
   }
-}
-
-/// The weights get a section that takes no room in the object, and are written into the finished
-/// file: see output.c.
-static void add_data(const Catalog *catalog, const Unit *unit) {
-  Text description = describe_module(catalog);
-  LLVMValueRef bytes =
-      LLVMConstStringInContext2(unit->llvm, description.chars, description.length, true);
-  LLVMValueRef global =
-      LLVMAddGlobal(unit->module, LLVMTypeOf(bytes), export_symbol(catalog, "description"));
-  LLVMSetInitializer(global, bytes);
-  LLVMSetGlobalConstant(global, true);
-  LLVMSetSection(global, DESCRIPTION_SECTION);
-
-  Text assembly = {.arena = catalog->module->ctx->arena};
-  text_printf(&assembly, ".section %s,\"a\",%%nobits\n.balign %d\n", WEIGHTS_SECTION,
-              CAIRN_ALIGNMENT);
-  FOR_EACH (weight, catalog->weights) {
-    const char *symbol = weight_symbol(catalog, weight->number);
-    text_printf(&assembly, ".globl %s\n.hidden %s\n%s:\n.zero %" PRId64 "\n", symbol, symbol,
-                symbol, round_up((int64_t)weight->blob->size, CAIRN_ALIGNMENT));
-  }
-  // One real byte after them makes the linker leave a hole for the weights in its output.
-  text_printf(&assembly, ".section %s,\"a\",%%progbits,unique,1\n.byte 0\n", WEIGHTS_SECTION);
-  LLVMSetModuleInlineAsm2(unit->module, assembly.chars, assembly.length);
 }
 
 /// Strength reduction builds addresses anew, and hoists nothing that holds a division by a
@@ -172,7 +164,7 @@ static void generate(Unit *unit) {
     text = LLVMPrintModuleToString(unit->module);
     unit->output = LLVMCreateMemoryBufferWithMemoryRangeCopy(text, strlen(text), "");
   } else {
-    LLVMCodeGenFileType type = unit->product == PRODUCT_OBJECT ? LLVMObjectFile : LLVMAssemblyFile;
+    LLVMCodeGenFileType type = is_text(unit->product) ? LLVMAssemblyFile : LLVMObjectFile;
     if (LLVMTargetMachineEmitToMemoryBuffer(unit->machine, unit->module, type, &text,
                                             &unit->output))
       record_error(unit, text);
@@ -190,6 +182,7 @@ static void dispose_unit(Unit *unit) {
 static void compile_unit(void *units, int64_t index, int32_t worker) {
   (void)worker;
   Unit *unit = ((Units *)units)->items[index];
+  set_function_options(unit);
   optimise(unit);
   if (!unit->error[0]) generate(unit);
   dispose_unit(unit);
@@ -204,18 +197,14 @@ static void compile_all(Units units) {
   cairn_pool_destroy(pool);
 }
 
-const Catalog *prepare_module(Op *module, const char *name) {
-  return settle_target(module) ? catalog_create(module, name) : NULL;
-}
-
-Products compile_units(const Catalog *catalog, UnitOptions options) {
-  Context *ctx = catalog->module->ctx;
-  Units units = translate_module(catalog, options);
-  if (!ctx->failed) {
-    FOR_EACH (unit, units) set_function_options(unit, target_of(catalog->module));
-    if (options.has_data) add_data(catalog, units.items[0]);
-    compile_all(units);
+Products compile_units(const Artifact *artifact, Product product) {
+  Context *ctx = artifact->ctx;
+  Units units = {0};
+  FOR_EACH (catalog, artifact->variants) {
+    if (settle_target(catalog->module)) translate_variant(catalog, product, &units);
   }
+  if (!ctx->failed && !is_text(product)) PUSH(ctx->arena, units, create_gate(artifact, product));
+  if (!ctx->failed) compile_all(units);
   Products products = {0};
   FOR_EACH (unit, units) {
     dispose_unit(unit);

@@ -1,23 +1,19 @@
-// A module's functions, divided among LLVM modules that are compiled side by side.
+// An artifact's functions, divided among LLVM modules that are compiled side by side.
 #pragma once
 
 #include <llvm-c/TargetMachine.h>
 
-#include "target/catalog.h"
+#include "target/artifact.h"
 
-typedef enum Product { PRODUCT_OBJECT, PRODUCT_ASSEMBLY, PRODUCT_IR } Product;
-
-typedef struct UnitOptions {
-  Product product;
-  bool divided;  // into as many units as pays, rather than one
-  bool has_data; // the first unit has the description, and room for the weights
-} UnitOptions;
+typedef enum Product {
+  PRODUCT_OBJECTS,
+  PRODUCT_OBJECTS_FOR_JIT, // without the description
+  PRODUCT_ASSEMBLY,        // this and the next are one text, without the gate
+  PRODUCT_IR,
+} Product;
 
 typedef VEC(LLVMMemoryBufferRef) Products;
 
-/// NULL, with a failure, unless the module and its target are ready for LLVM.
-const Catalog *prepare_module(Op *module, const char *name);
-
 /// One product per unit, the same whatever the number of cores. None on failure.
-Products compile_units(const Catalog *catalog, UnitOptions options);
+Products compile_units(const Artifact *artifact, Product product);
 void dispose_products(Products products);

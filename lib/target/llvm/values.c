@@ -45,17 +45,9 @@ LLVMValueRef resize_int(Translation *t, LLVMValueRef value, LLVMTypeRef type) {
 static LLVMValueRef evaluate_dim(Translation *t, const Dim *dim, bool exact) {
   LLVMValueRef constant = llvm_int(t->i64, dim->constant);
   if (dim_is_constant(dim)) return constant;
-  const Term *term = &dim->terms[0];
-  bool is_simple = dim->count == 1 && term->coefficient == 1 && term->count == 1 &&
-                   term->factors[0]->kind == ATOM_SYMBOL;
-  LLVMValueRef value = is_simple ? llvm_value(t, term->factors[0]->symbol) : NULL;
-  if (!value) {
-    fail(t->ctx, t->source->location,
-         "@%s still has the dim %s, which is not a value plus a number", t->source->symbol,
-         dim_text(dim));
-    return constant;
-  }
-  value = resize_int(t, value, t->i64);
+  const Value *symbol = legal_symbol(t->source, dim);
+  if (!symbol) return constant;
+  LLVMValueRef value = resize_int(t, llvm_value(t, symbol), t->i64);
   if (!dim->constant) return value;
   return (exact ? LLVMBuildNSWAdd : LLVMBuildAdd)(t->builder, value, constant, "");
 }

@@ -5,13 +5,15 @@ cmake_path(GET llvm_programs PARENT_PATH llvm_prefix)
 file(CONFIGURE OUTPUT ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cairn-lit CONTENT [[
 #!/bin/sh
 exec "@CAIRN_PYTHON@" "@llvm_prefix@/build/utils/lit/lit.py" --succinct --verbose \
-  -Dbuild="@PROJECT_BINARY_DIR@" -Dpython="@CAIRN_PYTHON@" -Dllvm="@llvm_programs@" "$@"
+  -Dbuild="@PROJECT_BINARY_DIR@" -Dpython="@CAIRN_PYTHON@" -Dllvm="@llvm_programs@" \
+  -Dcc="@CMAKE_C_COMPILER@" -Dcflags="@CMAKE_C_FLAGS@" "$@"
 ]] @ONLY)
 file(CHMOD ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cairn-lit PERMISSIONS OWNER_READ OWNER_WRITE
      OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 add_test(NAME lit COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cairn-lit ${CMAKE_CURRENT_SOURCE_DIR})
 
 add_subdirectory(unit)
+add_subdirectory(fuzz/parsers)
 
 add_executable(operator_page docs/operator_page.c)
 set_target_properties(operator_page PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

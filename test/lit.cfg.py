@@ -19,11 +19,18 @@ suite.substitutions.append(("%python", params["python"]))
 suite.substitutions.append(("%root", str(Path(__file__).parent.parent)))
 suite.substitutions.append(("%build", params["build"]))
 
+# Programs that link with the build must share its sanitizers.
+cxx = "clang++-19" if "clang" in params["cc"] else "g++"
+suite.substitutions.append(("%cc", f"{params['cc']} {params['cflags']}"))
+suite.substitutions.append(("%cxx", f"{cxx} {params['cflags']}"))
+
 suite.environment["PATH"] = os.pathsep.join(
     [f"{params['build']}/bin", params["llvm"], os.environ["PATH"]]
 )
 suite.environment["ORT_DISABLE_TELEMETRY"] = "1"
 suite.environment["PYTHONDONTWRITEBYTECODE"] = "1"
 suite.environment["PYTHONPATH"] = str(Path(__file__).parent / "e2e" / "Inputs")
+if Path(params["build"], "bin", "fuzz-onnx").exists():
+    suite.available_features.add("fuzzers")
 if "slow" in params:
     suite.available_features.add("slow")

@@ -40,7 +40,7 @@ bool lower_module(const cairn_options *options, Op *module, Target target, Level
 Op *copy_module(const Op *module);
 
 // tuning.c
-bool apply_tuning(Op *module, const char *path);
+bool apply_tuning(Op *module, const Blob *file, const char *path);
 
 // evaluate.c
 Evaluator evaluate_on_host;

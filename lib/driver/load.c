@@ -74,7 +74,11 @@ static bool apply_hints(const cairn_options *options, Op *module) {
   if (options->bf16) set_flag(module, "bf16");
   if (options->no_alloc) set_flag(module, "no_alloc");
   if (options->poison_memory) set_flag(module, "poison_memory");
-  return !options->tuning || apply_tuning(module, options->tuning);
+  if (!options->tuning) return true;
+  const Blob *record = blob_map_file(options->ctx, options->tuning);
+  return record ? apply_tuning(module, record, options->tuning)
+                : fail(options->ctx, NULL, "cannot read the tuning record '%s': %s",
+                       options->tuning, strerror(errno));
 }
 
 static cairn_module *load(const cairn_options *options, const Blob *source, const char *path) {

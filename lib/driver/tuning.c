@@ -1,6 +1,6 @@
 // Reads a tuning record, and gives its choices to the products as attributes. See
 // docs/performance.md for the format.
-#include <errno.h>
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -49,11 +49,8 @@ static bool read_record(Context *ctx, const char *path, char *text, Map *by_node
   return true;
 }
 
-bool apply_tuning(Op *module, const char *path) {
+bool apply_tuning(Op *module, const Blob *file, const char *path) {
   Context *ctx = module->ctx;
-  const Blob *file = blob_map_file(ctx, path);
-  if (!file)
-    return fail(ctx, NULL, "cannot read the tuning record '%s': %s", path, strerror(errno));
   Map by_node = {0};
   if (!read_record(ctx, path,
                    arena_copy_text(ctx->arena, file->size ? file->bytes : "", file->size),

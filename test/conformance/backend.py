@@ -7,15 +7,19 @@ import argparse
 import json
 import os
 import re
-import subprocess
+
 import sys
 import tempfile
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+sys.path.append(str(Path(__file__).parent.parent / "e2e" / "Inputs"))
+
 import numpy as np
 import onnx
+from harness import Failure
+from machines import build_portable, execute
 from onnx import numpy_helper
 
 DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
@@ -81,17 +85,29 @@ def hiding_options(graph):
     return options
 
 
+def what_to_run(test, options, args, folder):
+    if not args.through_c:
+        return [test / "model.onnx", *options]
+    source, library = Path(folder) / "model.c", Path(folder) / "model.so"
+    execute(args.cairn, "compile", test / "model.onnx", *options, "--emit=c", "-o", source)
+    try:
+        build_portable(source, library)
+    except Failure as failure:
+        raise Failure(str(failure), 70) from failure
+    return [library]
+
+
 def outcome_of(test, args):
     """One of passed, refused, crashed and wrong, and what happened."""
     graph = onnx.load(test / "model.onnx").graph
     options = [f"-O{args.level}", *(hiding_options(graph) if args.symbolic else [])]
     for data in sorted(test.glob("test_data_set_*")):
         with tempfile.TemporaryDirectory() as folder:
-            command = [args.cairn, "run", test / "model.onnx", *options, "--inputs", data]
-            command += ["--output-dir", folder, "--output-format", "pb"]
-            done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-            if done.returncode:
-                return "refused" if done.returncode == 1 else "crashed", done.stderr
+            try:
+                words = [*what_to_run(test, options, args, folder), "--inputs", data]
+                execute(args.cairn, "run", *words, "--output-dir", folder, "--output-format=pb")
+            except Failure as failure:
+                return "refused" if failure.status == 1 else "crashed", str(failure)
             for k, output in enumerate(graph.output):
                 files = (Path(folder) / f"output_{k}.pb", data / f"output_{k}.pb")
                 try:
@@ -113,6 +129,7 @@ def parse_arguments():
     parser.add_argument("--cairn", default="build/bin/cairn")
     parser.add_argument("-O", dest="level", default="2", help="the opt level")
     parser.add_argument("--symbolic", action="store_true", help="hide the inputs' sizes")
+    parser.add_argument("--through-c", action="store_true", help="by way of --emit c and gcc")
     parser.add_argument("--part", default="1/1", help="K/N: only the K-th of N parts")
     return parser.parse_args()
 

@@ -13,7 +13,8 @@ sys.path.append(str(Path(__file__).parent.parent / "e2e" / "Inputs"))
 import numpy as np
 import onnx
 from graph import FEEDS, Graph, Unfit, reads
-from harness import Artifact, Failure, compare
+from harness import Failure, compare
+from machines import MACHINES
 from recipes import chance, extend, first_input, pick
 
 
@@ -48,9 +49,10 @@ def assemble(g, nodes, outputs):
 
 
 def find_failure(g, nodes, outputs, flags):
+    """The first of the flags names a machine."""
     model, feeds = assemble(g, nodes, outputs)
     try:
-        artifact = Artifact(model, "--poison-memory", "--verify-each", *flags)
+        artifact = MACHINES[flags[0]](model, "--poison-memory", "--verify-each", *flags[1:])
         for k, feed in enumerate(feeds):
             for name, got in zip(
                 outputs, artifact.run(feed, f"--threads={1 + 2 * k}"), strict=True
@@ -101,8 +103,10 @@ def report(folder, model, feeds):
 def try_seed(seed, options):
     g, outputs = generate(seed)
     nodes = needed(g.nodes, outputs)
-    others = [["-O0"], ["-O1"], ["-O3"], *(["-O2", f"--cpu={cpu}"] for cpu in options.cpu)]
-    for flags in ["-O2"], others[seed % len(others)]:
+    others = [["native", level] for level in ("-O0", "-O1", "-O3")] + [["c"]]
+    others += [["guarded", f"--cpu={cpu}"] for cpu in options.cpu]
+    ways = [["guarded"], others[seed % len(others)]]
+    for flags in [[options.only[seed % len(options.only)]]] if options.only else ways:
         failure = find_failure(g, nodes, outputs, flags)
         if failure:
             nodes, outputs, failure = shrink(g, nodes, outputs, flags, failure)
@@ -117,6 +121,7 @@ def main():
     parser.add_argument("first", type=int, help="the first seed")
     parser.add_argument("count", type=int, help="how many graphs to try")
     parser.add_argument("--cpu", action="append", default=[], help="also compile for this one")
+    parser.add_argument("--only", action="append", choices=MACHINES, help="run there, in turn")
     parser.add_argument("--save", type=Path, default=Path("failures"), help="where failures go")
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.count)

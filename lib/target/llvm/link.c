@@ -89,7 +89,8 @@ static void add_inputs(Command *command, Products objects, Family family, bool s
     add_words(command, WORDS("-shared", "-znow"));
   else
     add_words(command, WORDS("--no-entry", "--export-dynamic", "--export=__heap_base",
-                             "--import-undefined", "--stack-first", "-zstack-size=1048576"));
+                             "--export-table", "--growable-table", "--import-undefined",
+                             "--stack-first", "-zstack-size=1048576"));
   for (int k = 0; k < objects.count; k++)
     add_file(command, arena_printf(command->ctx->arena, "%d.o", k),
              LLVMGetBufferStart(objects.items[k]), LLVMGetBufferSize(objects.items[k]));

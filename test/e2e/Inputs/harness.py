@@ -74,13 +74,15 @@ def peer(model):
 class Artifact:
     """A compiled model, in a folder that goes when the object does."""
 
+    file, flags = "model.so", ()
+
     def __init__(self, model, *flags):
         self.temporary = tempfile.TemporaryDirectory()
         self.folder = Path(self.temporary.name)
-        self.path = self.folder / "model.so"
+        self.path = self.folder / self.file
         self.output_count = len(model.graph.output)
         onnx.save(model, self.folder / "model.onnx")
-        cairn("compile", self.folder / "model.onnx", "-o", self.path, *flags)
+        cairn("compile", self.folder / "model.onnx", "-o", self.path, *self.flags, *flags)
 
     def run(self, feed, *flags):
         np.savez(self.folder / "feed.npz", **feed)
@@ -106,14 +108,14 @@ def compare(name, got, wanted, tolerance):
         )
 
 
-def check(model, *feeds, flags=(), expected=None, error=2e-5, steps=0):
+def check(model, *feeds, flags=(), expected=None, error=2e-5, steps=0, machine=Artifact):
     """One artifact per level must give, for each feed, what is expected or what the peer does.
 
     Floats may be off by `error` times the output's largest value, and integers by `steps`.
     """
     expected = expected or [peer(model).run(None, feed) for feed in feeds]
     for level in LEVELS:
-        artifact = Artifact(model, level, "--poison-memory", "--verify-each", *flags)
+        artifact = machine(model, level, "--poison-memory", "--verify-each", *flags)
         for k, (feed, results) in enumerate(zip(feeds, expected, strict=True)):
             for output, got, wanted in zip(
                 model.graph.output, artifact.run(feed), results, strict=True

@@ -1,0 +1,12 @@
+# Each C file here is a libFuzzer program, which only a build with clang's sanitizers can link.
+file(GLOB fuzzers CONFIGURE_DEPENDS *.c)
+foreach(source ${fuzzers})
+  get_filename_component(name ${source} NAME_WE)
+  if(CMAKE_C_FLAGS MATCHES "-fsanitize=[^ ]*address")
+    add_executable(fuzz-${name} ${source})
+    target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz-${name} OBJECT ${source})
+  endif()
+  target_link_libraries(fuzz-${name} PRIVATE cairn_command cairn_driver)
+endforeach()

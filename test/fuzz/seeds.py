@@ -1,0 +1,79 @@
+"""Fills a folder for each of the parsers' fuzzers with the project's own models, IR and files."""
+
+import hashlib
+import io
+import runpy
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+TESTS = Path(__file__).parent.parent
+sys.path.append(str(TESTS / "e2e" / "Inputs"))
+
+import harness
+import numpy as np
+from onnx import OptionalProto, numpy_helper
+
+LARGEST = 16384
+
+
+def save(kind, data):
+    path = Path(sys.argv[1]) / kind / hashlib.sha1(data).hexdigest()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if len(data) <= LARGEST:
+        path.write_bytes(data)
+    return path
+
+
+def keep_model(model, *_, **__):
+    path = save("onnx", model.SerializeToString())
+    for level in ["--stop-after=dce", "--emit=graph", "--emit=loop"] if path.exists() else []:
+        command = [harness.CAIRN, "compile", path, level, "-o", "-"]
+        save("text", subprocess.run(command, capture_output=True, check=False).stdout)
+
+
+def save_models():
+    harness.check = harness.Artifact = keep_model
+    for file in (TESTS / "e2e").glob("*.py"):
+        for name, test in runpy.run_path(file).items():
+            if name.startswith("test_"):
+                with suppress(Exception):  # whatever it does with an artifact that it never got
+                    test()
+    for file in TESTS.glob("**/*.cairn"):
+        for part in file.read_text().split("// -----"):
+            code = [line for line in part.splitlines() if not line.lstrip().startswith("//")]
+            save("text", "\n".join(code).encode())
+
+
+def written(write, *arguments, **arrays):
+    file = io.BytesIO()
+    write(file, *arguments, **arrays)
+    return file.getvalue()
+
+
+def save_tensors():
+    table = np.arange(6).reshape(2, 3)
+    arrays = [table.astype(dtype) for dtype in ("f4", ">f8", "i1", "f2", "?", "U3")] + [table.T]
+    for array in arrays:
+        save("tensors", written(np.save, array))
+        save("tensors", written(np.savez, x=array, y=table))
+        save("tensors", written(np.savez_compressed, x=array))
+    for array in table, table.astype("f4"), table.astype("U3").astype(object):
+        optional = numpy_helper.from_optional(array, dtype=OptionalProto.TENSOR)
+        for proto in numpy_helper.from_array(array), numpy_helper.from_list([array] * 2), optional:
+            save("tensors", proto.SerializeToString())
+
+
+def save_records():
+    save("records", b"cairn-tuning 1\n# a note\nvectors=2 height=6 node=conv1\ncache=50 node=b\n")
+    model = TESTS.parent / "docs" / "examples" / "digits" / "digits.onnx"
+    command = [harness.CAIRN, "compile", model, "--emit=object", "-o", "-"]
+    code = subprocess.run(command, capture_output=True, check=True).stdout
+    description = code[code.index(b"CAIRNMDL") :]
+    save("records", description[: int.from_bytes(description[16:24], "little")])
+
+
+save_models()
+save_tensors()
+save_records()

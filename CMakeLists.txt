@@ -1,6 +1,8 @@
 cmake_minimum_required(VERSION 3.20)
-project(cairn VERSION 0.1.0 LANGUAGES C)
+project(cairn VERSION 0.1.0 DESCRIPTION "A compiler from ONNX models to native code" LANGUAGES C)
 
+option(CAIRN_TESTS "Build the tests" ON)
+option(CAIRN_WERROR "Treat warnings as errors" ON)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
 endif()
@@ -13,11 +15,70 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where libraries go, under the prefix")
+set(CMAKE_INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
+set(generated ${PROJECT_BINARY_DIR}/generated)
 
 add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Werror
-                    -ffp-contract=off)
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+                    -ffp-contract=off $<$<BOOL:${CAIRN_WERROR}>:-Werror>)
+
+# --- What it stands on
+
+# cairn_find(PACKAGE program|library|path VARIABLE ...): a failure names the Debian package.
+function(cairn_find package kind variable)
+  cmake_language(CALL find_${kind} ${variable} ${ARGN})
+  if(NOT ${variable})
+    message(FATAL_ERROR "Cairn needs the package ${package}. On Debian: apt-get install ${package}")
+  endif()
+endfunction()
+
+cairn_find(llvm-19-dev program LLVM_CONFIG NAMES llvm-config-19 llvm-config)
+execute_process(COMMAND ${LLVM_CONFIG} --version --includedir --libdir --bindir
+                OUTPUT_VARIABLE llvm_facts OUTPUT_STRIP_TRAILING_WHITESPACE)
+string(REPLACE "\n" ";" llvm_facts "${llvm_facts}")
+list(POP_FRONT llvm_facts llvm_version llvm_includes llvm_libraries llvm_programs)
+if(NOT llvm_version MATCHES "^19\\.")
+  message(FATAL_ERROR "Cairn needs LLVM 19, but ${LLVM_CONFIG} is ${llvm_version}. "
+                      "Install the package llvm-19-dev, or set LLVM_CONFIG.")
+endif()
+cairn_find(llvm-19-dev path LLVM_HEADERS llvm-c/Core.h HINTS ${llvm_includes})
+cairn_find(llvm-19-dev library LLVM_LIBRARY NAMES LLVM-19 LLVM HINTS ${llvm_libraries})
+cairn_find(lld-19 program LLD NAMES ld.lld-19 ld.lld HINTS ${llvm_programs})
+cairn_find(protobuf-c-compiler program PROTOC_C protoc-c)
+cairn_find(libprotobuf-c-dev library PROTOBUF_C protobuf-c)
+cairn_find(libpcre2-dev path PCRE2_HEADERS pcre2.h)
+cairn_find(zlib1g-dev library ZLIB z)
+cairn_find(libcjson-dev library CJSON cjson)
+
+# --- Generated sources
+
+# Makes the text of each file, such as gate.ll, the array `gate_ll_text` in "gate.ll.text".
+function(cairn_embed)
+  foreach(path IN LISTS ARGN)
+    cmake_path(GET path FILENAME name)
+    string(MAKE_C_IDENTIFIER ${name}_text array)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+    file(READ ${path} bytes HEX)
+    string(REGEX REPLACE ".." "0x\\0," bytes ${bytes})
+    file(CONFIGURE OUTPUT ${generated}/${name}.text
+         CONTENT "static const char ${array}[] = {${bytes}0};\n")
+  endforeach()
+endfunction()
+
+cairn_embed(include/cairn/abi.h lib/target/c/prelude.inc lib/target/llvm/prelude.ll
+            lib/target/llvm/gate.ll lib/target/llvm/x86.ll)
+
+# The ONNX messages as C structures, in "onnx.pb-c.h".
+add_custom_command(
+  OUTPUT ${generated}/onnx.pb-c.c ${generated}/onnx.pb-c.h
+  COMMAND ${PROTOC_C} --c_out=${generated} -I${PROJECT_SOURCE_DIR}/frontends/onnx onnx.proto
+  DEPENDS frontends/onnx/onnx.proto)
+add_library(cairn_onnx_proto STATIC ${generated}/onnx.pb-c.c)
+target_include_directories(cairn_onnx_proto SYSTEM PUBLIC ${generated})
+target_link_libraries(cairn_onnx_proto PUBLIC ${PROTOBUF_C})
+
+# --- The layers
 
 # A layer is every C file under its folder, and links only to the layers below it.
 function(cairn_layer name folder)
@@ -31,69 +92,52 @@ endfunction()
 cairn_layer(support lib/support)
 cairn_layer(ir lib/ir cairn_support m)
 cairn_layer(dialect lib/dialect cairn_ir)
-
-find_package(Threads REQUIRED)
-cairn_layer(runtime lib/runtime Threads::Threads ${CMAKE_DL_LIBS})
-
-find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config REQUIRED)
-execute_process(COMMAND ${LLVM_CONFIG} --version --includedir --libdir --bindir
-                OUTPUT_VARIABLE llvm_facts OUTPUT_STRIP_TRAILING_WHITESPACE)
-string(REPLACE "\n" ";" llvm_facts "${llvm_facts}")
-list(POP_FRONT llvm_facts llvm_version llvm_includes llvm_libraries llvm_programs)
-if(NOT llvm_version MATCHES "^19\\.")
-  message(FATAL_ERROR "Cairn needs LLVM 19, but ${LLVM_CONFIG} is ${llvm_version}. Set LLVM_CONFIG.")
-endif()
-find_library(LLVM_LIBRARY NAMES LLVM-19 LLVM HINTS ${llvm_libraries} REQUIRED)
-find_program(LLD NAMES ld.lld-19 ld.lld HINTS ${llvm_programs} REQUIRED)
-
-# Makes the text of each file, such as gate.ll, the array `gate_ll_text` in "gate.ll.text".
-function(cairn_embed)
-  foreach(path IN LISTS ARGN)
-    cmake_path(GET path FILENAME name)
-    string(MAKE_C_IDENTIFIER ${name}_text array)
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
-    file(READ ${path} bytes HEX)
-    string(REGEX REPLACE ".." "0x\\0," bytes ${bytes})
-    file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/${name}.text
-         CONTENT "static const char ${array}[] = {${bytes}0};\n")
-  endforeach()
-endfunction()
-
-cairn_embed(include/cairn/abi.h lib/target/c/prelude.inc lib/target/llvm/prelude.ll
-            lib/target/llvm/gate.ll lib/target/llvm/x86.ll)
-
+cairn_layer(runtime lib/runtime pthread dl)
 cairn_layer(target lib/target cairn_dialect cairn_runtime ${LLVM_LIBRARY})
-target_include_directories(cairn_target SYSTEM PRIVATE ${llvm_includes}
-                                                       ${PROJECT_BINARY_DIR}/generated)
+target_include_directories(cairn_target SYSTEM PRIVATE ${LLVM_HEADERS} ${generated})
 target_compile_definitions(cairn_target PRIVATE CAIRN_VERSION="${PROJECT_VERSION}"
                                                 CAIRN_LLD="${LLD}")
-
-# The ONNX messages as C structures, in "onnx.pb-c.h".
-find_program(PROTOC_C protoc-c REQUIRED)
-find_library(PROTOBUF_C protobuf-c REQUIRED)
-set(generated ${PROJECT_BINARY_DIR}/generated)
-file(MAKE_DIRECTORY ${generated})
-add_custom_command(
-  OUTPUT ${generated}/onnx.pb-c.c ${generated}/onnx.pb-c.h
-  COMMAND ${PROTOC_C} --c_out=${generated} -I${PROJECT_SOURCE_DIR}/frontends/onnx onnx.proto
-  DEPENDS frontends/onnx/onnx.proto)
-add_library(cairn_onnx_proto STATIC ${generated}/onnx.pb-c.c)
-target_include_directories(cairn_onnx_proto SYSTEM PUBLIC ${generated})
-target_link_libraries(cairn_onnx_proto PUBLIC ${PROTOBUF_C})
-
 cairn_layer(frontend frontends/onnx cairn_dialect cairn_onnx_proto)
 cairn_layer(passes passes cairn_dialect cairn_runtime)
 cairn_layer(driver lib/driver cairn_frontend cairn_passes cairn_target)
 target_compile_definitions(cairn_driver PRIVATE CAIRN_VERSION="${PROJECT_VERSION}")
 
-# libcairn: the compiler and the runtime, with only the public headers' functions visible.
-add_library(cairn_library SHARED $<TARGET_OBJECTS:cairn_driver> $<TARGET_OBJECTS:cairn_runtime>)
-set_target_properties(cairn_library PROPERTIES OUTPUT_NAME cairn)
-target_include_directories(cairn_library PUBLIC include)
-target_link_libraries(cairn_library PRIVATE cairn_driver)
+# --- The public libraries
+
+# Makes the targets NAME_shared and NAME_static of these layers. They are first joined into one
+# object, in which all but the public headers' symbols are local.
+function(cairn_library name file)
+  cmake_parse_arguments(PARSE_ARGV 2 its "" "" "LAYERS;NEEDS")
+  list(TRANSFORM its_LAYERS PREPEND cairn_)
+  list(TRANSFORM its_LAYERS REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archives)
+  set(object ${generated}/${file}.o)
+  add_custom_command(
+    OUTPUT ${object} DEPENDS ${its_LAYERS}
+    COMMAND ${CMAKE_LINKER} -r --force-group-allocation --whole-archive ${archives} -o ${object}
+    COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${object})
+  add_custom_target(${name}_object DEPENDS ${object})
+  add_library(${name}_shared SHARED ${object})
+  add_library(${name}_static STATIC ${object})
+  foreach(library ${name}_shared ${name}_static)
+    add_dependencies(${library} ${name}_object)
+    set_target_properties(${library} PROPERTIES OUTPUT_NAME ${file} LINKER_LANGUAGE C
+                          ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+    target_include_directories(${library} INTERFACE $<INSTALL_INTERFACE:include>
+                                                    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+    target_link_libraries(${library} PRIVATE ${its_NEEDS})
+  endforeach()
+  set_target_properties(${name}_shared PROPERTIES EXPORT_NAME ${name} SOVERSION 0)
+endfunction()
+
+cairn_library(runtime cairn_runtime LAYERS runtime NEEDS pthread dl)
+cairn_library(cairn cairn LAYERS support ir dialect runtime target onnx_proto frontend passes driver
+              NEEDS ${LLVM_LIBRARY} ${PROTOBUF_C} m pthread dl)
 
 add_subdirectory(tools/cairn)
 add_subdirectory(tools/cairn-opt)
+add_subdirectory(tools/package)
 
-enable_testing()
-add_subdirectory(test)
+if(CAIRN_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

@@ -22,7 +22,7 @@ ALLOWED = {
     PUBLIC: [],
     "lib/support": [],
     "lib/ir": ["lib/support"],
-    "lib/dialect": CORE,
+    "lib/dialect": [*CORE, f"{PUBLIC}/extend.h"],
     "lib/runtime": [ABI, RUNTIME],
     "lib/target": [*CORE, "lib/runtime", ABI, RUNTIME],
     "lib/target/c": [*CORE, "lib/target", "lib/runtime", ABI],

@@ -97,6 +97,28 @@ Value *tensor_attribute(Node *node, const char *name) {
   return reject(node, "attribute '%s' must be a tensor", name);
 }
 
+void copy_attributes(Node *node, Op *op) {
+  enum { FLOAT_TYPE = 1, STRING_TYPE = 3, FIRST_LIST_TYPE = 6 }; // of AttributeProto
+  FOR_EACH (attribute, node->attributes) {
+    const char *name = attribute.name;
+    const AttributeProto *a = attribute.proto;
+    Form form = form_of(a);
+    if (form == EMPTY)
+      form = a->type == FLOAT_TYPE       ? REAL
+             : a->type == STRING_TYPE    ? TEXT
+             : a->type < FIRST_LIST_TYPE ? INTEGER
+                                         : INTEGERS;
+    if (form == INTEGER) set_int(op, name, a->i);
+    if (form == REAL) set_attr(op, (Attr){name, ATTR_REAL, .real = a->f});
+    if (form == TEXT) set_text(op, name, text_of(node, a->s));
+    if (form == INTEGERS) set_ints(op, name, ints_attribute(node, name));
+    if (form == REALS) set_attr(op, (Attr){name, ATTR_REALS, .reals = reals_attribute(node, name)});
+    if (form == TEXTS) set_texts(op, name, texts_attribute(node, name));
+    const Op *data = form == TENSOR ? defined_by(tensor_attribute(node, name), OP_DATA) : NULL;
+    if (data) set_blob(op, name, get_blob(data, "data"));
+  }
+}
+
 Element element_attribute(Node *node, const char *name, Element fallback) {
   if (!has_attribute(node, name)) return fallback;
   const char *what = arena_printf(node->b->ctx->arena, "the type in attribute '%s'", name);

@@ -120,7 +120,10 @@ static void apply_operator(Node *node, const Operator *row) {
     if (!has_input(node, k)) reject(node, "input %d is missing", k);
   if (has_failed(node)) return;
   node->variant = row->variant;
+  Data inputs = node->inputs;
   if (row->widens) {
+    node->inputs = (Data){0};
+    FOR_EACH (datum, inputs) PUSH(node->b->ctx->arena, node->inputs, datum);
     if (has_input(node, 0) && is_storage(element_of(input(node, 0))))
       node->narrow = element_of(input(node, 0));
     FOR_EACH (datum, node->inputs)
@@ -128,6 +131,7 @@ static void apply_operator(Node *node, const Operator *row) {
   }
   Value *first = row->import(node);
   if (first) set_output(node, 0, first);
+  offer_node(node, inputs);
 }
 
 static void add_values(Arena *arena, Values *values, Datum datum) {

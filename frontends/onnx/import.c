@@ -35,25 +35,34 @@ static const char *similar_names(Importer *importer, const char *wanted) {
   return text_string(&list);
 }
 
-static bool is_listed(Texts names, const char *wanted) {
-  FOR_EACH (name, names)
-    if (!strcmp(name, wanted)) return true;
-  return false;
-}
-
-static void return_outputs(Scope *scope, Op *entry, Texts extra) {
+static Texts output_names(Scope *scope, const ImportOptions *options) {
   Importer *importer = scope->importer;
   Context *ctx = importer->ctx;
   const GraphProto *graph = importer->model->graph;
-  Texts names = {0};
+  Texts names = {0}, extra = {0};
+  Map listed = {0};
   for (size_t k = 0; k < graph->n_output; k++) PUSH(ctx->arena, names, graph->output[k]->name);
+  FOR_EACH (name, names) map_put_text(ctx->arena, &listed, name, name);
+  FOR_EACH (name, options->outputs) PUSH(ctx->arena, extra, name);
+  const Schedule *schedule = schedule_graph(ctx, &importer->schedules, graph);
+  FOR_EACH (step, schedule->steps)
+    for (size_t k = 0; options->all_outputs && k < step.node->n_output; k++)
+      if (datum_named(scope, step.node->output[k]).tensor)
+        PUSH(ctx->arena, extra, step.node->output[k]);
   FOR_EACH (name, extra) {
     if (!is_defined(scope, name))
       fail_as(ctx, FAULT_USAGE, NULL,
               "--output names '%s', which is no value in the model's graph\n  some that are: %s",
               name, similar_names(importer, name));
-    if (!is_listed(names, name)) PUSH(ctx->arena, names, name);
+    if (!map_get_text(&listed, name)) PUSH(ctx->arena, names, name);
+    map_put_text(ctx->arena, &listed, name, name);
   }
+  return names;
+}
+
+static void return_outputs(Scope *scope, Op *entry, Texts names) {
+  Importer *importer = scope->importer;
+  Context *ctx = importer->ctx;
   if (!names.count) fail(ctx, NULL, "the model has no outputs\n  name a value with --output");
 
   Values results = {0};
@@ -61,6 +70,7 @@ static void return_outputs(Scope *scope, Op *entry, Texts extra) {
   Data data = {0};
   FOR_EACH (name, names) {
     Datum datum = datum_named(scope, name);
+    if (!is_given(datum)) fail(ctx, NULL, "nothing gives the model's output '%s'", name);
     if (ctx->failed) return;
     PUSH(ctx->arena, data, datum);
     add_parts(&importer->builder, &results, datum, form_of(datum));
@@ -109,7 +119,7 @@ static Op *build_module(Importer *importer, const ImportOptions *options) {
   define_initializers(&scope, graph);
   declare_inputs(&scope, entry, options);
   import_nodes(&scope, schedule_graph(ctx, &importer->schedules, graph));
-  if (!ctx->failed) return_outputs(&scope, entry, options->outputs);
+  if (!ctx->failed) return_outputs(&scope, entry, output_names(&scope, options));
   declare_strings(importer, entry);
   return ctx->failed ? NULL : module;
 }

@@ -28,7 +28,8 @@ typedef struct DimOption {
 typedef struct ImportOptions {
   VEC(ShapeOption) shapes;
   VEC(DimOption) dims;
-  Texts outputs; // `--output`: values to return after the model's own outputs
+  Texts outputs;    // `--output`: values to return after the model's own outputs
+  bool all_outputs; // after those, all that the graph's nodes give, in the order of their import
 } ImportOptions;
 
 /// A module with one function, the entry; or NULL, with the failure recorded. An option that names

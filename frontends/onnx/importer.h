@@ -77,7 +77,17 @@ Datum datum_named(Scope *scope, const char *name);
 void define_initializers(Scope *scope, const GraphProto *graph);
 void import_nodes(Scope *scope, const Schedule *schedule);
 
+// foreign.c
+
+/// The `import` of every operator that an embedder has registered.
+Value *import_custom(Node *node);
+/// Offers an imported node to the code generators. One that takes it then gives its outputs.
+void offer_node(Node *node, Data inputs);
+
 // attribute.c
+
+/// Gives the op those that are numbers, strings or lists of them, and a tensor's bytes.
+void copy_attributes(Node *node, Op *op);
 
 const AttributeProto *find_attribute(const Node *node, const char *name);
 

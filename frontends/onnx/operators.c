@@ -1,6 +1,7 @@
 // Finds what a node means: a row in one of the families' tables, or a function of the model.
 #include <string.h>
 
+#include "dialect/extension.h"
 #include "frontends/onnx/importer.h"
 
 static const Operator *const families[] = {
@@ -24,6 +25,12 @@ void index_operators(Importer *importer) {
   for (int k = 0; k < COUNT_OF(families); k++)
     for (const Operator *row = families[k]; row->name; row++)
       map_put_text(arena, &importer->operators, key_of(importer, row->domain, row->name, ""), row);
+  FOR_EACH (custom, extensions_of(importer->ctx)->operators) {
+    Operator *row = NEW(arena, Operator);
+    *row =
+        (Operator)OPERATOR(custom.name, 0, ANY, import_custom, custom.domain, .variant = custom_at);
+    map_put_text(arena, &importer->operators, key_of(importer, row->domain, row->name, ""), row);
+  }
   for (size_t k = 0; k < importer->model->n_functions; k++) {
     const FunctionProto *f = importer->model->functions[k];
     map_put_text(arena, &importer->functions, key_of(importer, f->domain, f->name, f->overload), f);

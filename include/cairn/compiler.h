@@ -60,6 +60,10 @@ void cairn_context_destroy(cairn_context *context);
 /// The first failure, or NULL if there was none.
 const cairn_diagnostic *cairn_context_error(cairn_context *context);
 
+/// Has `handler` told of that failure, once, before the call that fails returns.
+typedef void cairn_handler(const cairn_diagnostic *diagnostic, void *user);
+void cairn_context_set_handler(cairn_context *context, cairn_handler *handler, void *user);
+
 // --- Options
 
 typedef struct cairn_option_info {
@@ -74,8 +78,9 @@ const cairn_option_info *cairn_option_at(int position);
 /// All at their defaults: level 2, for this machine.
 cairn_options *cairn_options_create(cairn_context *context);
 
-/// Sets an option, or adds to one that repeats ("shape", "dim", "typical", "output"). A flag takes
-/// NULL or "true", or "false". `-O2` is "opt-level" with "2". Set options before loading a module.
+/// Sets an option, or adds to one that repeats ("shape", "dim", "typical", "output",
+/// "load-plugin"). A flag takes NULL or "true", or "false". `-O2` is "opt-level" with "2". Set
+/// options before loading a module.
 bool cairn_options_set(cairn_options *options, const char *name, const char *value);
 
 /// Where "print-ir-after-all" and "time-passes" write. By default, nowhere.

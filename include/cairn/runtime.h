@@ -54,8 +54,9 @@ typedef struct cairn_value_info {
 /// One step of the model, and the nodes that were fused into it.
 typedef struct cairn_kernel_info {
   const char *name;
-  int32_t node_count;
+  int32_t node_count, source_count;
   const char *const *nodes;
+  const int32_t *sources; // the kernels whose results it reads
 } cairn_kernel_info;
 
 /// A place at which a call can fail.
@@ -195,6 +196,8 @@ typedef struct cairn_kernel_profile {
 
 /// Starts profiling from zero, or stops it.
 CAIRN_API void cairn_runner_set_profiling(cairn_runner *runner, bool on);
+/// In place of that, has `trace` told as each kernel ends. NULL stops it.
+CAIRN_API void cairn_runner_set_trace(cairn_runner *runner, cairn_trace *trace, void *user);
 /// One entry for each of the description's kernels. Valid as long as the runner is.
 CAIRN_API const cairn_kernel_profile *cairn_runner_profile(const cairn_runner *runner);
 

@@ -55,7 +55,7 @@ static const OpInfo OPS[OP_KIND_COUNT] = {
 const OpInfo *op_info(OpKind kind) { return &OPS[kind]; }
 
 void register_dialects(Context *ctx) {
-  for (int kind = 0; kind < OP_KIND_COUNT; kind++)
+  for (int kind = 0; kind < OP_CUSTOM; kind++)
     map_put_text(ctx->arena, &ctx->ops, OPS[kind].name, &OPS[kind]);
 }
 

@@ -11,6 +11,7 @@ typedef enum OpKind {
 #include "dialect/graph.def"
 #include "dialect/loop.def"
 #undef OP
+  OP_CUSTOM, // any of an embedder's
   OP_KIND_COUNT
 } OpKind;
 

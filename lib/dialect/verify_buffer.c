@@ -1,4 +1,6 @@
 // The rules of buffer.def.
+#include <string.h>
+
 #include "dialect/checks.h"
 
 /// `legalize-index` adds the size in bytes to the dims of the ops that need it.
@@ -40,6 +42,12 @@ static bool verify_same(const Op *op) {
 static bool verify_external(const Op *op) {
   FOR_EACH (value, op->operands)
     if (!check_kind(op, "operand", value->type, TYPE_BUFFER)) return false;
+  Texts libraries = get_texts(op, "libraries");
+  FOR_EACH (name, libraries)
+    if (strncmp(name, "lib", 3) != 0 || name[strspn(name, WORD_CHARACTERS ".+-")])
+      return invalid(op, "needs '%s', which is no name such as libm.so.6", name);
+  const char *function = get_text(op, "function", "");
+  if (function[strspn(function, WORD_CHARACTERS)]) return invalid(op, "must name a C function");
   return check_attr(op, "codegen", ATTR_TEXT) && check_attr(op, "function", ATTR_TEXT) &&
          check_scalar(op, "result", result_type(op, 0), I32);
 }

@@ -241,19 +241,18 @@ static Value *as_argument(Value *value) {
 
 static bool verify_graph_call(const Op *op) {
   Arena *arena = op->ctx->arena;
-  Values arguments = {0}, returned = {0};
+  Values arguments = {0};
   FOR_EACH (value, op->operands) PUSH(arena, arguments, as_argument(value));
-  FOR_EACH (value, op->results) {
-    Values *list = is_tensor(value->type) ? &arguments : &returned;
-    PUSH(arena, *list, as_argument(value));
-  }
-  return check_call(op, arguments, returned);
+  FOR_EACH (value, op->results) PUSH(arena, arguments, as_argument(value));
+  return check_call(op, arguments, NO_VALUES);
 }
 
 bool verify_graph_op(Op *op) {
-  if (op->kind == OP_GRAPH_CALL) return verify_graph_call(op);
   if (!check_tensors(op)) return false;
   switch (op->kind) {
+  case OP_GRAPH_CALL: return verify_graph_call(op);
+  case OP_NODE:
+    return check_attr(op, "onnx_operator", ATTR_TEXT) && check_attr(op, "codegen", ATTR_TEXT);
   case OP_DIMS: return verify_dims(op);
   case OP_VIEW: return verify_view(op);
   case OP_CONV: return verify_conv(op);

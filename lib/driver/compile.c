@@ -28,7 +28,8 @@ const char *cairn_emit_kind_at(int position) {
 }
 
 static const Kind *find_kind(const cairn_module *module, const char *name) {
-  if (!is_usable(module)) return NULL;
+  if (!is_ready(module)) return NULL;
+  if (!name) name = "";
   Text known = {.arena = module->op->ctx->arena};
   for (const Kind *kind = KINDS; kind < KINDS + COUNT_OF(KINDS); kind++) {
     if (!strcmp(kind->name, name)) return kind;

@@ -1,6 +1,7 @@
 // The public face of contexts, errors and the list of passes.
 #include <inttypes.h>
 
+#include "dialect/extension.h"
 #include "dialect/ops.h"
 #include "driver/driver.h"
 
@@ -40,6 +41,18 @@ const cairn_diagnostic *cairn_context_error(cairn_context *context) {
                                    .line = error.location ? error.location->line : 0,
                                    .column = error.location ? error.location->column : 0};
   return diagnostic;
+}
+
+static void tell_handler(Context *ctx) {
+  const Extensions *extensions = extensions_of(ctx);
+  extensions->handler(cairn_context_error(ctx), extensions->handler_user);
+}
+
+void cairn_context_set_handler(cairn_context *context, cairn_handler *handler, void *user) {
+  if (!context) return;
+  context->on_failure = handler ? tell_handler : NULL;
+  extensions_of(context)->handler = handler;
+  extensions_of(context)->handler_user = user;
 }
 
 const cairn_pass_info *cairn_pass_at(cairn_context *context, int position) {

@@ -13,7 +13,7 @@ struct cairn_options {
   Texts typical_names;
   Ints typical_sizes;
   bool no_alloc, poison_memory, bf16;
-  const char *triple, *cpu, *name, *pipeline, *tuning, *weights_file; // NULL unless set
+  const char *triple, *cpu, *name, *pipeline, *tuning, *weights_file, *codegen; // NULL unless set
   const char *record; // those that shape the code, as on a command line; NULL if none was set
   PassManager manager;
 };
@@ -22,6 +22,7 @@ struct cairn_module {
   Op *op;
   cairn_options options;
   const Blob *source; // what it was read from, if anything
+  bool is_open;       // whether the embedder can reach its ops
 };
 
 /// How far a module has come.
@@ -34,10 +35,15 @@ const char *pipeline_between(Context *ctx, int opt_level, Level from, Level to);
 
 // levels.c
 bool is_usable(const cairn_module *module);
+/// Verifies what the embedder may have changed.
+bool is_ready(const cairn_module *module);
 Level level_of(const Op *module);
 bool run_pipeline_text(const PassManager *manager, Op *module, const char *text);
 bool lower_module(const cairn_options *options, Op *module, Target target, Level level);
 Op *copy_module(const Op *module);
+
+// api/extend.c
+bool load_plugin(Context *ctx, const char *path);
 
 // tuning.c
 bool apply_tuning(Op *module, const Blob *file, const char *path);

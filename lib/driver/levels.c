@@ -2,8 +2,13 @@
 #include "dialect/core.h"
 #include "driver/driver.h"
 #include "ir/clone.h"
+#include "ir/verify.h"
 
 bool is_usable(const cairn_module *module) { return module && !module->op->ctx->failed; }
+
+bool is_ready(const cairn_module *module) {
+  return is_usable(module) && (!module->is_open || verify_module(module->op));
+}
 
 static bool has_tensor(Values values) {
   FOR_EACH (value, values)
@@ -51,7 +56,7 @@ Op *copy_module(const Op *module) {
 }
 
 bool cairn_module_run_passes(cairn_module *module, const char *pipeline) {
-  if (!is_usable(module)) return false;
+  if (!is_ready(module)) return false;
   const cairn_options *options = &module->options;
   if (options->triple || options->cpu) {
     Targets targets = llvm_find_targets(options->ctx, options->triple, options->cpu);

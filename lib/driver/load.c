@@ -2,7 +2,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "cairn/ir.h"
 #include "dialect/core.h"
+#include "dialect/extension.h"
 #include "driver/driver.h"
 #include "ir/parse.h"
 #include "ir/verify.h"
@@ -43,7 +45,7 @@ static Op *read_onnx(const cairn_options *options, const Blob *source, const cha
   if (!module) return NULL;
   anchor_constants(module);
   if (verify_module(module)) return module;
-  ctx->error.fault = FAULT_BUG;
+  if (!extensions_of(ctx)->operators.count) ctx->error.fault = FAULT_BUG;
   ctx->error.message =
       arena_printf(ctx->arena, "the importer left invalid IR: %s", ctx->error.message);
   return NULL;
@@ -71,6 +73,9 @@ static bool apply_hints(const cairn_options *options, Op *module) {
     set_texts(module, "typical_names", options->typical_names);
     set_ints(module, "typical_sizes", options->typical_sizes);
   }
+  if (options->name) set_text(module, "name", options->name);
+  if (options->codegen && entry_function(module))
+    set_text(entry_function(module), "codegen", options->codegen);
   if (options->bf16) set_flag(module, "bf16");
   if (options->no_alloc) set_flag(module, "no_alloc");
   if (options->poison_memory) set_flag(module, "poison_memory");
@@ -81,20 +86,43 @@ static bool apply_hints(const cairn_options *options, Op *module) {
                        options->tuning, strerror(errno));
 }
 
+static cairn_module *adopt(const cairn_options *options, Op *op, const Blob *source) {
+  if (!apply_hints(options, op)) return NULL;
+  cairn_module *module = NEW(options->ctx->arena, cairn_module);
+  *module = (cairn_module){op, *options, source, false};
+  return module;
+}
+
 static cairn_module *load(const cairn_options *options, const Blob *source, const char *path) {
   Context *ctx = options->ctx;
   if (path) path = arena_copy_text(ctx->arena, path, strlen(path));
   // Text that is named as a model, such as a Git LFS pointer, is for the importer to explain.
   bool from_text = is_text(source) && !is_named_onnx(path);
+  hold_failure(ctx);
   Op *op = from_text ? read_text(options, source, path) : read_onnx(options, source, path);
-  if (!op || !apply_hints(options, op)) return NULL;
-  cairn_module *module = NEW(ctx->arena, cairn_module);
-  *module = (cairn_module){op, *options, source};
-  return module;
+  return release_failure(ctx) ? adopt(options, op, source) : NULL;
 }
+
+cairn_module *cairn_module_create(const cairn_options *options) {
+  if (!options || options->ctx->failed) return NULL;
+  return adopt(options, module_create(options->ctx), NULL);
+}
+
+cairn_op *cairn_module_op(cairn_module *module) {
+  if (!is_usable(module)) return NULL;
+  module->is_open = true;
+  return module->op;
+}
+
+cairn_op *cairn_module_entry(cairn_module *module) {
+  return cairn_module_op(module) ? entry_function(module->op) : NULL;
+}
+
+bool cairn_module_verify(cairn_module *module) { return is_ready(module); }
 
 cairn_module *cairn_module_load_file(const cairn_options *options, const char *path) {
   if (!options || options->ctx->failed) return NULL;
+  if (!path) path = "";
   const Blob *source = blob_map_file(options->ctx, path);
   if (source) return load(options, source, path);
   fail(options->ctx, NULL, "cannot read '%s': %s", path, strerror(errno));
@@ -105,6 +133,6 @@ cairn_module *cairn_module_load_memory(const cairn_options *options, const void 
                                        const char *name) {
   if (!options || options->ctx->failed) return NULL;
   Blob *source = NEW(options->ctx->arena, Blob);
-  *source = (Blob){.bytes = bytes, .size = size};
+  *source = (Blob){.bytes = bytes, .size = bytes ? size : 0};
   return load(options, source, name);
 }

@@ -152,8 +152,8 @@ static bool set_output(cairn_options *options, const Option *option, const char 
 }
 
 static bool set_name(cairn_options *options, const Option *option, const char *value) {
-  const char *allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
-  if (strchr("0123456789", *value) || value[strspn(value, allowed)])
+
+  if (strchr("0123456789", *value) || value[strspn(value, WORD_CHARACTERS)])
     return refuse_value(options, option, value, "the prefix must be a C identifier");
   return set_text_field(options, option, value);
 }
@@ -168,6 +168,13 @@ static bool set_stop_after(cairn_options *options, const Option *option, const c
          set_text_field(options, option, value);
 }
 
+static bool set_plugin(cairn_options *options, const Option *option, const char *value) {
+  (void)option;
+  if (!load_plugin(options->ctx, value)) return false;
+  options->manager.known = all_passes(options->ctx);
+  return true;
+}
+
 #define FIELD(name) offsetof(cairn_options, name)
 
 static const Option OPTIONS[] = {
@@ -178,6 +185,9 @@ static const Option OPTIONS[] = {
     {{"dim", "NAME=8|1..64", "Fixes or bounds a symbolic dimension"}, set_dim, 0},
     {{"typical", "NAME=128", "The size to plan for; every size still works"}, set_typical, 0},
     {{"output", "NAME", "Makes a value of the model an output"}, set_output, 0},
+    {{"all-outputs", NULL, "Makes every value of the model an output"},
+     set_flag_field,
+     FIELD(import.all_outputs)},
     {{"precision", "f32|bf16", "With bf16, products by weights may round their factors"},
      set_precision,
      0},
@@ -195,6 +205,12 @@ static const Option OPTIONS[] = {
     {{"weights-file", "FILE", "Keeps the weights in this file, not in the artifact"},
      set_text_field,
      FIELD(weights_file)},
+    {{"load-plugin", "FILE", "Adds a plugin's operators, passes and code generators"},
+     set_plugin,
+     0},
+    {{"codegen", "NAME", "Hands the whole model to this code generator"},
+     set_text_field,
+     FIELD(codegen)},
     {{"pass-pipeline", "PASSES", "Runs these passes in place of the level's"},
      set_pipeline,
      FIELD(pipeline)},
@@ -237,7 +253,7 @@ cairn_options *cairn_options_create(cairn_context *context) {
 /// Options that only log, check or name files leave no mark, so they change no byte of an artifact.
 static void record(cairn_options *options, const Option *option, const char *value) {
   if (option->offset >= FIELD(manager) || option->offset == FIELD(weights_file)) return;
-  if (option->offset == FIELD(tuning)) value = basename(value);
+  if (option->offset == FIELD(tuning) || option->set == set_plugin) value = basename(value);
   options->record = arena_printf(options->ctx->arena, "%s%s--%s%s%s",
                                  options->record ? options->record : "", options->record ? " " : "",
                                  option->info.name, value ? "=" : "", value ? value : "");
@@ -247,14 +263,14 @@ bool cairn_options_set(cairn_options *options, const char *name, const char *val
   if (!options || options->ctx->failed) return false;
   Context *ctx = options->ctx;
   for (const Option *option = OPTIONS; option < OPTIONS + COUNT_OF(OPTIONS); option++) {
-    if (strcmp(option->info.name, name) != 0) continue;
+    if (!name || strcmp(option->info.name, name) != 0) continue;
     if (option->info.value && !value)
       return fail_as(ctx, FAULT_USAGE, NULL, "--%s needs a value: %s", name, option->info.value);
     record(options, option, value);
     return option->set(options, option,
                        value ? arena_copy_text(ctx->arena, value, strlen(value)) : NULL);
   }
-  return fail_as(ctx, FAULT_USAGE, NULL, "there is no option --%s", name);
+  return fail_as(ctx, FAULT_USAGE, NULL, "there is no option --%s", name ? name : "");
 }
 
 void cairn_options_set_log(cairn_options *options, cairn_writer *write, void *data) {

@@ -1,4 +1,5 @@
 // The opt levels, as pipelines. Levels change speed only: each accepts the same models.
+#include "dialect/extension.h"
 #include "driver/driver.h"
 #include "passes/passes.h"
 
@@ -9,7 +10,8 @@ typedef struct Step {
 } Step;
 
 static const Step STEPS[] = {
-    {LEVEL_GRAPH, 0, 3, "inline,expand-softmax,dce,hoist-asserts"},
+    {LEVEL_GRAPH, 0, 3, "inline,partition,generate-external,expand-custom"},
+    {LEVEL_GRAPH, 0, 3, "expand-softmax,dce,hoist-asserts"},
     {LEVEL_GRAPH, 0, 0, "fuse{alone}"},
     {LEVEL_GRAPH, 1, 3, "canonicalize,cse,dce,narrow-products,cse,dce"},
     {LEVEL_GRAPH, 1, 1, "pack-weights{winograd=0}"},
@@ -43,5 +45,6 @@ Passes all_passes(Context *ctx) {
 #define PASS(id) PUSH(ctx->arena, passes, &id##_pass);
 #include "passes/passes.def"
 #undef PASS
+  FOR_EACH (pass, extensions_of(ctx)->passes) PUSH(ctx->arena, passes, pass);
   return passes;
 }

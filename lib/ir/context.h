@@ -12,12 +12,12 @@
 #include "support/vec.h"
 
 typedef struct cairn_context Context;
-typedef struct Dim Dim;
+typedef struct cairn_dim Dim;
 typedef struct Extensions Extensions;
 typedef struct cairn_op Op;
 typedef struct OpInfo OpInfo;
-typedef struct Region Region;
-typedef struct Type Type;
+typedef struct cairn_region Region;
+typedef struct cairn_type Type;
 typedef struct cairn_ssa Value;
 
 /// Where an op came from: a place in a text, or a node of a model. NULL means unknown.

@@ -41,7 +41,7 @@ typedef struct Term {
   const Atom **factors; // sorted; repeated for a power
 } Term;
 
-struct Dim {
+struct cairn_dim {
   Context *ctx;
   int64_t constant;
   int count;

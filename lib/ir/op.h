@@ -23,7 +23,7 @@ struct cairn_ssa {
   const Dim *lower, *upper; // of a symbol, inclusive; NULL where there is none
 };
 
-struct Region {
+struct cairn_region {
   Op *owner;
   Values args;
   Op *first, *last;

@@ -25,7 +25,7 @@ typedef enum TypeKind {
   TYPE_SLOT,   // slot: owns memory from the allocator, see `buffer.slot`
 } TypeKind;
 
-struct Type {
+struct cairn_type {
   Context *ctx;
   TypeKind kind;
   Element element;

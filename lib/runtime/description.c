@@ -117,6 +117,10 @@ static const cairn_kernel_info *read_kernels(Reader *r, int32_t *count) {
   for (int k = 0; k < *count && !r->damaged; k++) {
     kernels[k].name = read_text(r);
     kernels[k].nodes = read_texts(r, &kernels[k].node_count);
+    int32_t *sources = begin_list(r, &kernels[k].source_count, sizeof *sources);
+    for (int j = 0; j < kernels[k].source_count; j++)
+      sources[j] = (int32_t)read_number(r, 0, *count - 1);
+    kernels[k].sources = sources;
   }
   return kernels;
 }

@@ -9,7 +9,7 @@
 //   symbols   a list of: name, low, high
 //   inputs    a list of: name, kind, item kind, dtype, and a list of axes: text, size, symbol
 //   outputs   likewise
-//   kernels   a list of: name, and a list of the nodes' names
+//   kernels   a list of: name, a list of the nodes' names, and a list of the kernels it reads from
 //   sites     a list of: where, message
 //   strings   a list of texts
 //   plan      a list of bytes, see plan.h

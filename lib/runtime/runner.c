@@ -52,7 +52,7 @@ cairn_runner *cairn_runner_create(const cairn_model *model, cairn_pool *pool) {
       .allocator = {allocate, release, runner},
       .parallel_for = pool ? cairn_pool_run : NULL,
       .pool = pool,
-      .trace_user = runner,
+
       .weights_size = model->weights_size,
       .weights = model->weights,
   };
@@ -174,7 +174,12 @@ static void record_kernel(void *user, int32_t kernel, int64_t flops, int64_t byt
 
 void cairn_runner_set_profiling(cairn_runner *runner, bool on) {
   if (on) memset(runner->profile, 0, profile_size(runner->model));
-  runner->context.trace = on ? record_kernel : NULL;
+  cairn_runner_set_trace(runner, on ? record_kernel : NULL, runner);
+}
+
+void cairn_runner_set_trace(cairn_runner *runner, cairn_trace *trace, void *user) {
+  runner->context.trace = trace;
+  runner->context.trace_user = user;
 }
 
 const cairn_kernel_profile *cairn_runner_profile(const cairn_runner *runner) {

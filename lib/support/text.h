@@ -7,6 +7,9 @@
 
 #define PRINTF_LIKE(format_at, values_at) __attribute__((format(printf, format_at, values_at)))
 
+/// Those of a C identifier.
+#define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789"
+
 /// Start one as `Text text = {.arena = arena}`.
 typedef struct Text {
   Arena *arena;

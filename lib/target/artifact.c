@@ -98,6 +98,7 @@ const Artifact *artifact_create(Context *ctx, Recipe recipe) {
     }
   }
   if (ctx->failed) return NULL;
+  artifact->externals = find_externals(recipe.modules);
   if (recipe.source) artifact->model_hash = hash_in_hexadecimal(ctx->arena, recipe.source);
   artifact->weights_apart = (int64_t)artifact->weight_bytes > recipe.most_inside;
   if (artifact->weights_apart && recipe.weights_file) artifact->weights_stamp = stamp_of(artifact);

@@ -3,7 +3,7 @@
 // `offset`, in order, with zeros between them.
 #pragma once
 
-#include "target/catalog.h"
+#include "target/externals.h"
 
 typedef struct Recipe {
   Ops modules;         // {legal}, one for each CPU, the most capable first
@@ -32,6 +32,7 @@ struct Artifact {
   uint64_t weight_bytes, weights_stamp;
   bool weights_apart;
   Map weight_of_op;
+  Externals externals;
 };
 
 /// NULL, with a failure, unless the modules are ready to be translated.

@@ -6,9 +6,6 @@
 
 #include "ir/print.h"
 
-static const char identifier_characters[] =
-    "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-
 static Arena *arena_of(const Catalog *catalog) { return catalog->module->ctx->arena; }
 
 // A map cannot hold 0, so it holds each number plus one.
@@ -37,7 +34,7 @@ const char *function_name(const Catalog *catalog, const Op *function) {
 
 char *plain_name(Arena *arena, const char *text) {
   char *plain = arena_copy_text(arena, text, strlen(text));
-  for (char *at = plain; *(at += strspn(at, identifier_characters));) *at = '_';
+  for (char *at = plain; *(at += strspn(at, WORD_CHARACTERS));) *at = '_';
   return plain;
 }
 

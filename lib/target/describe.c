@@ -66,9 +66,24 @@ static void write_values(Text *out, Ops parts, Texts kinds) {
   if (count) text_append_bytes(out, list.chars, list.length);
 }
 
-static void write_kernel(Text *out, const Op *trace) {
-  write_text(out, get_text(trace, "kernel", ""));
-  write_texts(out, get_texts(trace, "nodes"));
+static void write_kernels(Text *out, Ops traces) {
+  Map positions = {0}; // by number
+  FOR_EACH (trace, traces) {
+    int64_t number = get_int(trace, "number", -1);
+    map_put_bytes(out->arena, &positions, &number, sizeof number, &traces.items[trace_at]);
+  }
+  write_number(out, traces.count);
+  FOR_EACH (trace, traces) {
+    write_text(out, get_text(trace, "kernel", ""));
+    write_texts(out, get_texts(trace, "nodes"));
+    Ints numbers = get_ints(trace, "sources"), sources = {0};
+    FOR_EACH (number, numbers) {
+      Op **source = map_get_bytes(&positions, &number, sizeof number);
+      if (source) PUSH(out->arena, sources, source - traces.items);
+    }
+    write_number(out, sources.count);
+    FOR_EACH (source, sources) write_number(out, source);
+  }
 }
 
 static void write_origin(Text *out, const Artifact *artifact, Target target) {
@@ -98,8 +113,7 @@ static void write_body(Text *out, const Catalog *catalog) {
   write_symbols(out, declarations(entry, OP_ABI_SYMBOL));
   write_values(out, declarations(entry, OP_ABI_INPUT), get_texts(entry, "input_kinds"));
   write_values(out, declarations(entry, OP_ABI_OUTPUT), get_texts(entry, "output_kinds"));
-  write_number(out, catalog->kernels.count);
-  FOR_EACH (trace, catalog->kernels) write_kernel(out, trace);
+  write_kernels(out, catalog->kernels);
   write_number(out, catalog->sites.count);
   FOR_EACH (site, catalog->sites) {
     write_text(out, site.where);

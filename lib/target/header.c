@@ -107,6 +107,8 @@ static void print_header(Text *out, const Artifact *artifact, const cairn_descri
   for (char *at = prefix; *at; at++) *at = (char)toupper((unsigned char)*at);
 
   print_signature(out, d);
+  if (artifact->externals.libraries.count) text_append(out, "//\n// It needs these libraries:\n");
+  FOR_EACH (name, artifact->externals.libraries) text_printf(out, "//   %s\n", name);
   text_printf(out, "#ifndef CAIRN_MODEL_%s\n#define CAIRN_MODEL_%s\n\n%s\n", d->name, d->name,
               abi_h_text);
   text_printf(out,

@@ -1,5 +1,5 @@
 // inline: replaces each call that passes or returns tensors by the body of its callee, so that
-// fusion and memory planning see the whole graph.
+// fusion and memory planning see the whole graph. A callee that is marked {codegen} stays.
 //
 //   %y = call @twice %x [n] : tensor<[n], f32>    =>    %y = add %x, %x : tensor<[n], f32>
 #include "dialect/core.h"
@@ -36,7 +36,7 @@ static void inline_calls(Op *module, Op *root, int depth, int *budget) {
   Ops ops = nested_ops(root);
   FOR_EACH (op, ops)
     if (op->kind == OP_CALL && (has_tensor(op->operands) || has_tensor(op->results)) &&
-        !op->ctx->failed)
+        !op->ctx->failed && !has_attr(find_function(module, op->symbol), "codegen"))
       inline_call(module, op, depth, budget);
 }
 

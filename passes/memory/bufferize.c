@@ -60,6 +60,7 @@ static void bufferize_op(Bufferizer *z, Op *op) {
     else
       call_kernel(z, op, place_results(z, op));
     break;
+  case OP_GRAPH_CALL: fill_by_call(z, op, place_results(z, op)); break;
   case OP_IF: bufferize_if(z, op); break;
   case OP_LOOP: bufferize_loop(z, op); break;
   case OP_RETURN: bufferize_return(z, op); break;

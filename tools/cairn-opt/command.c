@@ -22,15 +22,13 @@ void print_help(void) {
            option->value ? option->value : "", option->help);
 }
 
-void print_passes(void) {
-  cairn_context *context = cairn_context_create();
+void print_passes(cairn_context *context) {
   const cairn_pass_info *pass;
   for (int k = 0; (pass = cairn_pass_at(context, k)); k++) {
     printf("%-20s %s\n", pass->name, pass->summary);
     for (const char *line = pass->options; *line; line = strchr(line, '\n') + 1)
       printf("%22s %.*s\n", "", (int)strcspn(line, "\n"), line);
   }
-  cairn_context_destroy(context);
 }
 
 static bool is_named(const char *flag, const char *name) {

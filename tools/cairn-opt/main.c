@@ -28,10 +28,11 @@ static int report(const cairn_diagnostic *error) {
                                              : EXIT_BUG;
 }
 
-/// Finds mistakes in the options before any input is waited for, and serves --print-pipeline.
+/// Finds mistakes in the options before any input is waited for, and serves the listings.
 static int check_options(const Command *command) {
   cairn_context *context = cairn_context_create();
   cairn_options *options = make_options(context, command);
+  if (command->list_passes) print_passes(context);
   const char *level = command->has_level ? cairn_options_pipeline(options) : "";
   if (cairn_options_set(options, "pass-pipeline", command->pipeline) && command->print_pipeline)
     printf("%s%s%s\n", level, *level && *command->pipeline ? "," : "", command->pipeline);
@@ -120,11 +121,11 @@ static int run(const Command *command) {
     print_help();
   else if (command->version)
     printf("cairn-opt %s\n", cairn_compiler_version());
-  else if (command->list_passes)
-    print_passes();
+
   else {
     int status = check_options(command);
-    return status || command->print_pipeline ? status : process_input(command);
+    return status || command->print_pipeline || command->list_passes ? status
+                                                                     : process_input(command);
   }
   return 0;
 }

@@ -25,7 +25,7 @@ typedef struct Command {
 bool parse_command(int argc, char **argv, Command *command);
 void release_command(Command *command);
 void print_help(void);
-void print_passes(void);
+void print_passes(cairn_context *context);
 
 // expected.c
 /// Compares the outcome with the text's `expected-error` comments, and reports any difference.

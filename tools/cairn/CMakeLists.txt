@@ -1,13 +1,10 @@
-find_package(ZLIB REQUIRED)
-find_library(CJSON cjson REQUIRED)
-
 # All but `main`, which the fuzzers link too.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(cairn_command STATIC ${sources})
 target_include_directories(cairn_command PUBLIC . ${PROJECT_SOURCE_DIR}/include
                                          PRIVATE ${PROJECT_BINARY_DIR}/generated)
-target_link_libraries(cairn_command PRIVATE cairn_onnx_proto ZLIB::ZLIB ${CJSON} m)
+target_link_libraries(cairn_command PRIVATE cairn_onnx_proto ${ZLIB} ${CJSON} m)
 
 add_executable(cairn main.c)
-target_link_libraries(cairn PRIVATE cairn_command cairn_library)
+target_link_libraries(cairn PRIVATE cairn_command cairn_shared)

@@ -41,9 +41,13 @@ bool with_module(const Arguments *arguments, ModuleAction *action, void *data, P
   if (!context) return out_of_memory(problem);
   cairn_options *options = cairn_options_create(context);
   cairn_options_set_log(options, write_to_stream, stderr);
-  for (int i = 0; i < arguments->setting_count; i++) {
-    const Setting *setting = &arguments->settings[i];
-    if (setting->is_for_compiler) cairn_options_set(options, setting->name, setting->value);
+  // Plugins come first, as other options may name their passes.
+  for (int plugins = 1; plugins >= 0; plugins--) {
+    for (int i = 0; i < arguments->setting_count; i++) {
+      const Setting *setting = &arguments->settings[i];
+      if (setting->is_for_compiler && plugins == !strcmp(setting->name, "load-plugin"))
+        cairn_options_set(options, setting->name, setting->value);
+    }
   }
   bool ok = action(cairn_module_load_file(options, arguments->path), data);
   if (!ok) adopt_diagnostic(problem, cairn_context_error(context));

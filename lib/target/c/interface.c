@@ -59,6 +59,14 @@ static const char *output_expression(Writer *w, const Op *op) {
   return format(w, "%s.tensor.data", value);
 }
 
+static const char *external_expression(Writer *w, const Op *op) {
+  Texts buffers = c_flow(w, op, op->dims.count, 0), sizes = c_flow(w, op, 0, op->operands.count);
+  PUSH(w->arena, buffers, "NULL");
+  PUSH(w->arena, sizes, "0");
+  return format(w, "%s((void *const[]){%s}, (const int64_t[]){%s}, NULL)",
+                get_text(op, "function", ""), join(w, buffers), join(w, sizes));
+}
+
 static const char *expression(Writer *w, const Op *op) {
   switch (op->kind) {
   case OP_ABI_COUNT: return abi_reads_outputs(op) ? "output_count" : "input_count";
@@ -68,6 +76,7 @@ static const char *expression(Writer *w, const Op *op) {
   case OP_HELPER:
     return format(w, "%s(context, %" PRId64 ", %s)", routine(w, "help"), get_int(op, "which", 0),
                   join(w, c_flow(w, op, 0, 0)));
+  case OP_EXTERNAL: return external_expression(w, op);
   case OP_WORKERS: return "context->workers > 1 ? context->workers : 1";
   case OP_ARENA: claim(w, op, "claim_arena", ""); return "context->arena";
   case OP_RESIZE:

@@ -100,7 +100,8 @@ static void print_data(Writer *w, const Artifact *artifact, Text *out) {
 Blobs c_emit_source(const Artifact *artifact) {
   Context *ctx = artifact->ctx;
   Writer w = {ctx, ctx->arena, artifact->variants.items[0], .out = {.arena = ctx->arena}};
-  text_append(&w.out, "\n");
+  check_externals(artifact->externals, AS_SOURCE, "C source\n  try: --emit object");
+  text_printf(&w.out, "%s\n", external_sources(ctx, artifact->externals));
   write_prototypes(&w);
   FOR_OPS (function, body_of(w.catalog->module))
     if (!ctx->failed) write_function(&w, function);

@@ -100,6 +100,7 @@ static LLVMValueRef translate_value(Translation *t, const Op *op) {
   case OP_ABI_FIELD: return translate_field(t, op);
   case OP_ABI_DATA: return tensor_data(t, op);
   case OP_OUTPUT: return translate_output(t, op);
+  case OP_EXTERNAL: return translate_external(t, op);
   case OP_HELPER:
     return call_prelude(t, "help",
                         LLVM_VALUES(llvm_int(t->i32, get_int(op, "which", 0)),

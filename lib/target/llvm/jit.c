@@ -46,6 +46,19 @@ static uintptr_t find_export(const Artifact *artifact, LLVMOrcLLJITRef linker, c
   return (uintptr_t)address;
 }
 
+static void add_library(Context *ctx, LLVMOrcJITDylibRef library, const char *name) {
+  LLVMOrcDefinitionGeneratorRef symbols;
+  LLVMErrorRef error =
+      LLVMOrcCreateDynamicLibrarySearchGeneratorForPath(&symbols, name, 0, NULL, NULL);
+  if (!error) {
+    LLVMOrcJITDylibAddGenerator(library, symbols);
+    return;
+  }
+  char *message = LLVMGetErrorMessage(error);
+  fail(ctx, NULL, "cannot load a library that a code generator needs: %s", message);
+  LLVMDisposeErrorMessage(message);
+}
+
 /// Takes over the objects.
 static void link_model(const Artifact *artifact, Products objects, cairn_model *model) {
   Context *ctx = artifact->ctx;
@@ -59,6 +72,7 @@ static void link_model(const Artifact *artifact, Products objects, cairn_model *
   LLVMOrcExecutionSessionRef linking = LLVMOrcLLJITGetExecutionSession(linker);
   LLVMOrcExecutionSessionSetErrorReporter(linking, record_error, ctx);
   LLVMOrcJITDylibRef library = LLVMOrcLLJITGetMainJITDylib(linker);
+  FOR_EACH (name, artifact->externals.libraries) add_library(ctx, library, name);
   FOR_EACH (object, objects) succeeded(ctx, LLVMOrcLLJITAddObjectFile(linker, library, object));
   if (!ctx->failed) {
     model->run = (cairn_run_function *)find_export(artifact, linker, "run");

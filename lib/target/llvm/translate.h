@@ -79,6 +79,10 @@ void set_odds(Translation *t, LLVMValueRef branch, int odds);
 void continue_if(Translation *t, LLVMValueRef ok, LLVMBasicBlockRef otherwise);
 LLVMBasicBlockRef failure_block(Translation *t);
 
+// --- external.c
+
+LLVMValueRef translate_external(Translation *t, const Op *op);
+
 // --- One file each. They return false for an op that is not theirs.
 
 bool translate_control(Translation *t, const Op *op);

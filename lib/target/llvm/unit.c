@@ -200,6 +200,9 @@ static void compile_all(Units units) {
 Products compile_units(const Artifact *artifact, Product product) {
   Context *ctx = artifact->ctx;
   Units units = {0};
+  check_externals(artifact->externals,
+                  AS_SOURCE | AS_OBJECT | (product == PRODUCT_OBJECTS_FOR_JIT ? AS_POINTER : 0),
+                  "a file\n  run the model without compiling it first");
   FOR_EACH (catalog, artifact->variants) {
     if (settle_target(catalog->module)) translate_variant(catalog, product, &units);
   }
@@ -211,6 +214,7 @@ Products compile_units(const Artifact *artifact, Product product) {
     if (unit->error[0]) fail_as(ctx, FAULT_BUG, NULL, "LLVM refused the code: %s", unit->error);
     if (unit->output) PUSH(ctx->arena, products, unit->output);
   }
+  if (!ctx->failed && !is_text(product)) add_external_objects(artifact, &products);
   if (!ctx->failed) return products;
   dispose_products(products);
   return (Products){0};

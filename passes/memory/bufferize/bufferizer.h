@@ -6,10 +6,12 @@
 typedef struct Bufferizer {
   Context *ctx;
   Op *module, *function;
-  bool shares;       // whether results may take their operands' memory
-  Map kernels;       // functions by their text
-  Map order;         // of each op that is still to be bufferized, counting from 1 in its region
-  Map homes;         // Home by Value, for the tensors whose memory is decided by their user
+  bool shares; // whether results may take their operands' memory
+  Map kernels; // functions by their text
+  Map order;   // of each op that is still to be bufferized, counting from 1 in its region
+  Map homes;   // Home by Value, for the tensors whose memory is decided by their user
+  Map writers; // by root buffer, the numbers of the traces of the kernels that filled it
+  int trace_count;
   Map written_parts; // by buffer, the concatenating kernel that need not copy it
 } Bufferizer;
 
@@ -29,6 +31,9 @@ const Type *tensor_in(const Type *buffer);
 /// Replaces a kernel or a procedure, whose inputs are buffers by now, by a call that fills
 /// `destinations`.
 void call_kernel(Bufferizer *z, Op *kernel, Values destinations);
+
+/// The same for a graph.call.
+void fill_by_call(Bufferizer *z, Op *op, Values destinations);
 
 // --- concat.c
 

@@ -69,7 +69,32 @@ static const Dim *count_flops(const Op *kernel) {
   return flops;
 }
 
-static void emit_trace(Builder *b, const Op *called, const Dim *flops, Nodes nodes) {
+static bool has_number(Ints numbers, int64_t wanted) {
+  FOR_EACH (number, numbers)
+    if (number == wanted) return true;
+  return false;
+}
+
+/// Numbers the trace, and lists in it the kernels whose results this one reads.
+static void link_trace(Bufferizer *z, Op *trace, Values inputs, Values destinations) {
+  Arena *arena = z->ctx->arena;
+  Ints sources = {0};
+  FOR_EACH (input, inputs) {
+    const Ints *writers = map_get(&z->writers, root_buffer(input));
+    for (int k = 0; writers && k < writers->count; k++)
+      if (!has_number(sources, writers->items[k])) PUSH(arena, sources, writers->items[k]);
+  }
+  if (sources.count) set_ints(trace, "sources", sources);
+  FOR_EACH (place, destinations) {
+    Ints *writers = map_get(&z->writers, root_buffer(place));
+    if (!writers || place == root_buffer(place))
+      map_put(arena, &z->writers, root_buffer(place), writers = NEW(arena, Ints));
+    PUSH(arena, *writers, z->trace_count);
+  }
+  set_int(trace, "number", z->trace_count++);
+}
+
+static Op *emit_trace(Builder *b, const Op *called, const Dim *flops, Nodes nodes) {
   const Dim *bytes = number(b, 0);
   FOR_EACH (value, called->operands)
     bytes = dim_add(bytes, dim_mul_int(shape_product(b->ctx, shape_of(value)),
@@ -79,6 +104,7 @@ static void emit_trace(Builder *b, const Op *called, const Dim *flops, Nodes nod
   FOR_EACH (node, nodes) PUSH(b->ctx->arena, names, node->node);
   set_text(trace, "kernel", called->symbol);
   if (names.count) set_texts(trace, "nodes", names);
+  return trace;
 }
 
 // --- Outlining
@@ -129,6 +155,18 @@ static Op *share_function(Bufferizer *z, Op *function, const char *name) {
   return shared;
 }
 
+void fill_by_call(Bufferizer *z, Op *op, Values destinations) {
+  Builder b = builder_before(op);
+  Op *called = emit(&b, OP_CALL, op->operands, op->dims);
+  called->symbol = op->symbol;
+  FOR_EACH (place, destinations) {
+    add_operand(called, place);
+    replace_uses(result(op, place_at), place);
+  }
+  link_trace(z, emit_trace(&b, called, number(&b, 0), nodes_of(op)), op->operands, destinations);
+  op_erase(op);
+}
+
 void call_kernel(Bufferizer *z, Op *kernel, Values destinations) {
   Builder b = builder_before(kernel);
   Captures parameters = find_parameters(kernel, destinations);
@@ -140,7 +178,8 @@ void call_kernel(Bufferizer *z, Op *kernel, Values destinations) {
   Op *called = emit(&b, OP_CALL, parameters.values, NO_DIMS);
   called->symbol = function->symbol;
   FOR_EACH (symbol, parameters.symbols) add_dim(called, dim_symbol(symbol));
-  emit_trace(&b, called, count_flops(kernel), nodes);
+  link_trace(z, emit_trace(&b, called, count_flops(kernel), nodes), inputs_of(kernel),
+             destinations);
 
   // The symbols move to the call as they are, since the types of later ops mention them.
   int symbols = count_symbols(kernel->results);

@@ -43,7 +43,8 @@ static bool goes_anywhere(const Value *tensor) {
   const Op *op = tensor->op;
   if (defined_by(tensor, OP_LOOP)) // only a stack
     return tensor->position - count_symbols(op->results) >= op->operands.count - 1;
-  return op && (op->kind == OP_KERNEL || op->kind == OP_PROCEDURE || op->kind == OP_IF);
+  return op && (op->kind == OP_KERNEL || op->kind == OP_PROCEDURE || op->kind == OP_IF ||
+                op->kind == OP_GRAPH_CALL);
 }
 
 static void find_exit_homes(Bufferizer *z, const Op *exit, Destination *destinations) {

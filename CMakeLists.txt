@@ -67,7 +67,7 @@ function(cairn_embed)
 endfunction()
 
 cairn_embed(include/cairn/abi.h lib/target/c/prelude.inc lib/target/llvm/prelude.ll
-            lib/target/llvm/gate.ll lib/target/llvm/x86.ll)
+            lib/target/llvm/gate.ll lib/target/llvm/x86.ll tools/cairn/page.html)
 
 # The ONNX messages as C structures, in "onnx.pb-c.h".
 add_custom_command(
@@ -127,6 +127,8 @@ function(cairn_library name file)
     target_link_libraries(${library} PRIVATE ${its_NEEDS})
   endforeach()
   set_target_properties(${name}_shared PROPERTIES EXPORT_NAME ${name} SOVERSION 0)
+  file(CONFIGURE OUTPUT ${generated}/exports.map CONTENT "{ global: cairn_*; local: *; };\n")
+  target_link_options(${name}_shared PRIVATE LINKER:--version-script=${generated}/exports.map)
 endfunction()
 
 cairn_library(runtime cairn_runtime LAYERS runtime NEEDS pthread dl)

@@ -12,9 +12,17 @@ file(CHMOD ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cairn-lit PERMISSIONS OWNER_READ OW
      OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 add_test(NAME lit COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cairn-lit ${CMAKE_CURRENT_SOURCE_DIR})
 
+# The examples and a plugin for the tests, against this build. test/package has them installed.
+add_library(cairn::cairn ALIAS cairn_shared)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_subdirectory(${PROJECT_SOURCE_DIR}/docs/examples examples)
+add_library(probe MODULE library/Inputs/probe.c)
+target_link_libraries(probe PRIVATE cairn::cairn)
+
 add_subdirectory(unit)
 add_subdirectory(fuzz/parsers)
 
 add_executable(operator_page docs/operator_page.c)
-set_target_properties(operator_page PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 target_link_libraries(operator_page PRIVATE cairn_frontend)

@@ -30,7 +30,11 @@ suite.environment["PATH"] = os.pathsep.join(
 suite.environment["ORT_DISABLE_TELEMETRY"] = "1"
 suite.environment["PYTHONDONTWRITEBYTECODE"] = "1"
 suite.environment["PYTHONPATH"] = str(Path(__file__).parent / "e2e" / "Inputs")
-if Path(params["build"], "bin", "fuzz-onnx").exists():
-    suite.available_features.add("fuzzers")
+suite.environment["BUILD"] = params["build"]
+for name in "HOME", "PIP_INDEX_URL", "PIP_CONFIG_FILE", "PIP_TRUSTED_HOST", "SSL_CERT_FILE":
+    if name in os.environ:
+        suite.environment[name] = os.environ[name]
+if "-fsanitize" in params["cflags"]:
+    suite.available_features.add("sanitized")
 if "slow" in params:
     suite.available_features.add("slow")

@@ -2,9 +2,10 @@
 #
 #   cmake -S docs/examples -B examples -DCMAKE_PREFIX_PATH=PREFIX && cmake --build examples
 cmake_minimum_required(VERSION 3.20)
-project(cairn_examples LANGUAGES C CXX)
-find_package(cairn 0.1 REQUIRED)
-add_compile_options(-Wall -Wextra)
+project(cairn_examples LANGUAGES C)
+if(NOT TARGET cairn::cairn)
+  find_package(cairn 0.1 REQUIRED)
+endif()
 
 add_executable(toy toy/toy.c)
 target_link_libraries(toy PRIVATE cairn::cairn)
@@ -15,5 +16,4 @@ target_link_libraries(snake PRIVATE cairn::cairn)
 add_library(blas MODULE openblas/blas.c)
 target_link_libraries(blas PRIVATE cairn::cairn)
 
-add_executable(service service/service.cpp)
-target_link_libraries(service PRIVATE cairn::runtime)
+

@@ -86,6 +86,10 @@ bool cairn_options_set(cairn_options *options, const char *name, const char *val
 /// Where "print-ir-after-all" and "time-passes" write. By default, nowhere.
 void cairn_options_set_log(cairn_options *options, cairn_writer *write, void *data);
 
+/// Has `tell` told as each pass starts, and the making of code.
+void cairn_options_set_progress(cairn_options *options, void (*tell)(const char *stage, void *user),
+                                void *user);
+
 // --- Modules
 
 /// Reads and verifies an ONNX model or textual IR, told apart by content. The file is mapped, and

@@ -90,6 +90,8 @@ static Ops lower(cairn_module *module, const Kind *kind) {
 static const Artifact *create_artifact(const cairn_module *module, Ops modules, int64_t most_inside,
                                        const char *weights_file) {
   const cairn_options *options = &module->options;
+  if (options->manager.progress)
+    options->manager.progress("making code", options->manager.progress_data);
   return artifact_create(options->ctx, (Recipe){.modules = modules,
                                                 .name = options->name,
                                                 .options = options->record,

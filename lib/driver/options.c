@@ -279,6 +279,13 @@ void cairn_options_set_log(cairn_options *options, cairn_writer *write, void *da
   options->manager.log_data = data;
 }
 
+void cairn_options_set_progress(cairn_options *options, void (*tell)(const char *stage, void *user),
+                                void *user) {
+  if (!options) return;
+  options->manager.progress = tell;
+  options->manager.progress_data = user;
+}
+
 const char *cairn_options_pipeline(const cairn_options *options) {
   if (!options || options->ctx->failed) return NULL;
   if (options->pipeline) return options->pipeline;

@@ -190,6 +190,7 @@ bool run_pipeline(const PassManager *manager, Op *module, Pipeline pipeline) {
   double total = 0;
   FOR_EACH (step, pipeline) {
     double elapsed = 0;
+    if (manager->progress) manager->progress(step.pass->name, manager->progress_data);
     hold_failure(ctx);
     run_step(manager, module, &step, &elapsed);
     if (!release_failure(ctx)) return false;

@@ -21,6 +21,8 @@ typedef struct PassManager {
   const char *stop_after; // a pass's name, or NULL
   Logger *log;            // may be NULL
   void *log_data;
+  void (*progress)(const char *stage, void *data); // may be NULL
+  void *progress_data;
 } PassManager;
 
 /// An unknown name is a FAULT_USAGE.

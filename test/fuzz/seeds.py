@@ -7,13 +7,14 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from random import Random
 
 TESTS = Path(__file__).parent.parent
 sys.path.append(str(TESTS / "e2e" / "Inputs"))
 
 import harness
 import numpy as np
-from onnx import OptionalProto, numpy_helper
+from onnx import OptionalProto, TensorProto, defs, helper, numpy_helper
 
 LARGEST = 16384
 
@@ -46,6 +47,52 @@ def save_models():
             save("text", "\n".join(code).encode())
 
 
+def single_node(schema, random):
+    """With inputs and attributes that are of the right kinds, but seldom make sense."""
+    inputs, constants, rank = [], [], random.choice([1, 2, 3, 4, 4])
+    for k, formal in enumerate(schema.inputs):
+        is_real = "tensor(float)" in formal.types
+        shape = [
+            random.choice([2, 2, 2, 1, 0, 3]) for _ in range(random.choice([rank, rank, 1, 0]))
+        ]
+        if is_real or random.random() < 0.3:
+            shape = [random.choice([size, size, "n"]) for size in shape]
+            element = min(formal.types).rpartition("(")[2].strip(")").upper()
+            dtype = (
+                TensorProto.FLOAT if is_real else getattr(TensorProto, element, TensorProto.INT64)
+            )
+            inputs.append(helper.make_tensor_value_info(f"x{k}", dtype, shape))
+        else:
+            numbers = [random.randint(-1, 3) for _ in range(random.choice([1, 2, rank]))]
+            constants.append(numpy_helper.from_array(np.array(numbers), f"x{k}"))
+    numbers = [random.randint(0, 2) for _ in range(random.choice([1, 2, 2, 4]))]
+    samples = {"INT": numbers[0], "INTS": numbers, "FLOAT": 0.5, "FLOATS": [0.5, 2.0]}
+    samples |= {"STRING": "ij,jk", "STRINGS": ["a", "b"]}
+    attributes = {
+        name: samples[attribute.type.name]
+        for name, attribute in schema.attributes.items()
+        if attribute.type.name in samples and (attribute.required or random.random() < 0.2)
+    }
+    names = [
+        f"x{k}"
+        for k in range(random.randint(schema.min_input, max(len(schema.inputs), schema.min_input)))
+    ]
+    outputs = [f"y{k}" for k in range(len(schema.outputs))]
+    node = helper.make_node(schema.name, names, outputs, domain=schema.domain, **attributes)
+    declared = list(map(helper.make_empty_tensor_value_info, outputs))
+    graph = helper.make_graph([node], "seed", inputs, declared, constants)
+    return helper.make_model(
+        graph, opset_imports=[helper.make_opsetid(schema.domain, schema.since_version)]
+    )
+
+
+def save_single_nodes():
+    random = Random(0)
+    for schema in defs.get_all_schemas_with_history():
+        for _ in range(8):
+            save("onnx", single_node(schema, random).SerializeToString())
+
+
 def written(write, *arguments, **arrays):
     file = io.BytesIO()
     write(file, *arguments, **arrays)
@@ -75,5 +122,6 @@ def save_records():
 
 
 save_models()
+save_single_nodes()
 save_tensors()
 save_records()

@@ -15,13 +15,21 @@ typedef struct Option {
 
 static const Option own_options[] = {
     {FOR_COMPILE, {"o", "FILE", "where to write; - is standard output. Default: the model's name"}},
-    {FOR_COMPILE, {"emit", "KIND", "shared (default), object, asm, llvm, graph, buffer or loop"}},
+    {FOR_COMPILE,
+     {"emit", "KIND", "shared (default), object, c, asm, llvm, graph, buffer or loop"}},
     {FOR_INPUTS, {"input", "NAME=FILE", "one input, from a .npy file or a TensorProto .pb"}},
     {FOR_INPUTS, {"inputs", "PATH", "all inputs, from a .npz file or a folder of input_K.pb"}},
     {FOR_RUN, {"output-dir", "DIR", "write the outputs to this folder, creating it if need be"}},
     {FOR_RUN, {"output-format", "npy|pb", "write NAME.npy (default) or output_K.pb"}},
+    {FOR_RUN, {"dump-values", "DIR", "write every value of a MODEL to this folder, by its name"}},
     {FOR_BENCH, {"runs", "N", "how many calls to time. Default: about a second's worth"}},
     {FOR_BENCH, {"profile", NULL, "also time each kernel, and name the nodes fused into it"}},
+    {FOR_BENCH, {"trace", "FILE", "also write a timeline of a few calls, which Perfetto opens"}},
+    {FOR_INSPECT, {"html", "FILE", "write a page with the graph and the memory plan"}},
+    {FOR_INSPECT, {"timings", "FILE", "for the page: what `bench --profile --json` printed"}},
+    {FOR_VERIFY, {"expect", "PATH", "the right outputs: a .npz file or a folder of output_K.pb"}},
+    {FOR_VERIFY,
+     {"tolerance", "1e-4", "the error allowed, as a part of an output's largest value"}},
     {FOR_TUNE, {"o", "FILE", "where to write the record"}},
     {FOR_TUNE, {"seconds", "N", "start no trial after this long. Default: 120"}},
     {FOR_THREADS, {"threads", "N", "how many threads a call uses. Default: one per processor"}},
@@ -112,6 +120,18 @@ bool arguments_parse(Arguments *arguments, const Command *command, int count, ch
   }
   return arguments->path || misuse(problem, "cairn %s needs a %s\n  try: cairn %s --help",
                                    command->name, command->operand, command->name);
+}
+
+bool arguments_extend(Arguments *copy, const Arguments *arguments, const Setting *more, int count,
+                      Problem *problem) {
+  *copy = *arguments;
+  copy->setting_count += count;
+  copy->settings = calloc((size_t)copy->setting_count + 1, sizeof(Setting));
+  if (!copy->settings) return out_of_memory(problem);
+  for (int k = 0; k < copy->setting_count; k++)
+    copy->settings[k] =
+        k < arguments->setting_count ? arguments->settings[k] : more[k - arguments->setting_count];
+  return true;
 }
 
 void arguments_release(Arguments *arguments) { free(arguments->settings); }

@@ -18,6 +18,8 @@ typedef enum OptionGroup {
   FOR_THREADS = 1 << 4,
   FOR_JSON = 1 << 5,
   FOR_TUNE = 1 << 6,
+  FOR_INSPECT = 1 << 7,
+  FOR_VERIFY = 1 << 8,
 } OptionGroup;
 
 typedef struct Command {
@@ -39,13 +41,16 @@ typedef struct Setting {
 struct Arguments {
   const char *path; // of the model or the artifact
   bool wants_help;
-  Setting *settings; // in the order given, with room for one more
+  Setting *settings; // in the order given
   int setting_count;
 };
 
 /// `words` are those after the command's name. Release the arguments even after a failure.
 bool arguments_parse(Arguments *arguments, const Command *command, int count, char **words,
                      Problem *problem);
+/// A copy with more settings at its end.
+bool arguments_extend(Arguments *copy, const Arguments *arguments, const Setting *more, int count,
+                      Problem *problem);
 void arguments_release(Arguments *arguments);
 
 bool option_given(const Arguments *arguments, const char *name);

@@ -1,12 +1,13 @@
 // `cairn bench`: times whole calls through the runtime's public API. The profile comes from further
 // calls, so that reading the clock after each kernel does not count towards the median.
+#include <stdlib.h>
+#include <string.h>
+
 #include "clock.h"
 #include "commands.h"
 #include "json.h"
 #include "label.h"
-#include "session.h"
-#include <stdlib.h>
-#include <string.h>
+#include "trace.h"
 
 enum {
   MOST_WARM_UPS = 10,
@@ -15,12 +16,14 @@ enum {
   FEWEST_DEFAULT_RUNS = 5,
   MOST_DEFAULT_RUNS = 100000,
   MOST_RUNS = 100000000,
+  MOST_TRACED_RUNS = 10,
   NODE_COLUMNS = 100,
 };
 
 /// Figures are for one call of the model.
 typedef struct KernelRow {
   const cairn_kernel_info *kernel;
+  int position;
   double calls, ms, share, gflops_per_second, gigabytes_per_second;
 } KernelRow;
 
@@ -98,6 +101,7 @@ static bool profile_calls(Session *session, Measurement *measurement, Problem *p
     if (!totals[k].calls) continue;
     measurement->rows[measurement->row_count++] = (KernelRow){
         .kernel = &description->kernels[k],
+        .position = k,
         .calls = (double)totals[k].calls / measurement->runs,
         .ms = totals[k].seconds * 1e3 / measurement->runs,
         .share = ratio(totals[k].seconds, seconds),
@@ -158,8 +162,8 @@ static void print_text(const Session *session, const Measurement *measurement) {
 static void add_row(Json kernels, const KernelRow *row) {
   Json kernel = json_object(kernels, NULL);
   json_text(kernel, "name", row->kernel->name);
-  Json nodes = json_array(kernel, "nodes");
-  for (int i = 0; i < row->kernel->node_count; i++) json_text(nodes, NULL, row->kernel->nodes[i]);
+  json_integer(kernel, "position", row->position);
+  json_texts(kernel, "nodes", row->kernel->nodes, row->kernel->node_count);
   json_real(kernel, "calls", row->calls);
   json_real(kernel, "ms", row->ms);
   json_real(kernel, "share", row->share);
@@ -182,7 +186,7 @@ static bool print_json(const Session *session, const Measurement *measurement, P
     Json kernels = json_array(root, "kernels");
     for (int i = 0; i < measurement->row_count; i++) add_row(kernels, &measurement->rows[i]);
   }
-  return json_finish(root, problem);
+  return json_finish(root, stdout, problem);
 }
 
 static bool bench(const Arguments *arguments, Problem *problem) {
@@ -193,6 +197,9 @@ static bool bench(const Arguments *arguments, Problem *problem) {
             warm_up(&session, &measurement, problem) &&
             time_calls(&session, &measurement, problem) &&
             (!option_given(arguments, "profile") || profile_calls(&session, &measurement, problem));
+  const char *trace = option_value(arguments, "trace", NULL);
+  int traced = measurement.runs < MOST_TRACED_RUNS ? measurement.runs : MOST_TRACED_RUNS;
+  ok = ok && (!trace || write_trace(&session, traced, trace, problem));
   if (ok && option_given(arguments, "json"))
     ok = print_json(&session, &measurement, problem);
   else if (ok)

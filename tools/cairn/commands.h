@@ -3,4 +3,5 @@
 
 #include "arguments.h"
 
-extern const Command compile_command, run_command, bench_command, inspect_command, tune_command;
+extern const Command compile_command, run_command, bench_command, inspect_command, verify_command,
+    tune_command;

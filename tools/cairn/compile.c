@@ -76,10 +76,14 @@ static void print_closing_line(const Output *output, const Arguments *arguments)
   if (!output->path || stat(output->path, &status) || !S_ISREG(status.st_mode)) return;
   Label path = shell_label(output->path);
   fprintf(stderr, "wrote %s (%s)", path.text, bytes_label((uint64_t)status.st_size).text);
+  if (is_kind(output, "shared") || is_kind(output, "object") || is_kind(output, "c"))
+    fputs(" and its header", stderr);
   if (is_kind(output, "shared") && !option_given(arguments, "target"))
     fprintf(stderr, "; try it with: cairn run %s", path.text);
   else if (is_kind(output, "shared") || is_kind(output, "object"))
     fprintf(stderr, "; see what it takes with: cairn inspect %s", path.text);
+  else if (is_kind(output, "c"))
+    fputs("; build it as C99, and link it with -lm", stderr);
   fputc('\n', stderr);
 }
 

@@ -163,3 +163,15 @@ void staging_end(Staging *staging) {
   free(staging->files);
   free(staging->folder);
 }
+
+bool write_file(const char *path, FileWriter *write, const void *data, Problem *problem) {
+  const char *name = basename(path);
+  char *folder = name > path ? strndup(path, (size_t)(name - path)) : strdup(".");
+  if (!folder) return out_of_memory(problem);
+  Staging staging;
+  bool ok = staging_begin(&staging, folder, problem) &&
+            staging_add(&staging, name, write, data, problem) && staging_commit(&staging, problem);
+  staging_end(&staging);
+  free(folder);
+  return ok;
+}

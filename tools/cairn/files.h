@@ -41,3 +41,6 @@ bool staging_add(Staging *staging, const char *name, FileWriter *write, const vo
 bool staging_commit(Staging *staging, Problem *problem);
 /// Removes whatever was not committed.
 void staging_end(Staging *staging);
+
+/// Stages and commits one file.
+bool write_file(const char *path, FileWriter *write, const void *data, Problem *problem);

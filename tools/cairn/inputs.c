@@ -47,12 +47,18 @@ static bool parse_file(Bytes file, const cairn_value_info *info, cairn_value *va
   return proto_read(file, tensor, problem);
 }
 
-static bool read_file(Inputs *inputs, int k, const char *path) {
+bool value_read(const char *path, const cairn_value_info *info, cairn_value *value,
+                Problem *problem) {
   Contents contents;
-  bool ok = contents_read(&contents, path, inputs->problem) &&
-            parse_file(contents.bytes, &inputs->infos[k], &inputs->values[k], inputs->problem);
+  bool ok =
+      contents_read(&contents, path, problem) && parse_file(contents.bytes, info, value, problem);
   contents_release(&contents);
-  return settle(inputs, k, ok, path);
+  return ok;
+}
+
+static bool read_file(Inputs *inputs, int k, const char *path) {
+  return settle(inputs, k, value_read(path, &inputs->infos[k], &inputs->values[k], inputs->problem),
+                path);
 }
 
 static bool unknown_input(const Inputs *inputs, const char *text) {

@@ -3,9 +3,10 @@
 #include <string.h>
 
 #include "commands.h"
-#include "json.h"
+#include "files.h"
 #include "label.h"
 #include "model.h"
+#include "page.h"
 
 enum { MOST_BUFFERS_SHOWN = 10 };
 
@@ -147,9 +148,7 @@ static void add_memory(Json memory, const Inspection *inspection) {
   json_integer(memory, "weight_bytes", (int64_t)plan->weight_bytes);
   json_integer(memory, "arena_bytes", (int64_t)plan->arena_bytes);
   json_integer(memory, "live_bytes", (int64_t)plan->live_bytes);
-  Json nodes = json_array(memory, "allocating_nodes");
-  for (int i = 0; i < plan->allocating_node_count; i++)
-    json_text(nodes, NULL, plan->allocating_nodes[i]);
+  json_texts(memory, "allocating_nodes", plan->allocating_nodes, plan->allocating_node_count);
   Json buffers = json_array(memory, "buffers");
   for (int i = 0; i < plan->buffer_count; i++) {
     Json buffer = json_object(buffers, NULL);
@@ -161,10 +160,21 @@ static void add_memory(Json memory, const Inspection *inspection) {
   }
 }
 
-static bool print_json(const Inspection *inspection, Problem *problem) {
+static void add_kernels(Json array, const cairn_description *description) {
+  for (int k = 0; k < description->kernel_count; k++) {
+    const cairn_kernel_info *info = &description->kernels[k];
+    Json kernel = json_object(array, NULL);
+    json_text(kernel, "name", info->name);
+    json_texts(kernel, "nodes", info->nodes, info->node_count);
+    Json sources = json_array(kernel, "sources");
+    for (int i = 0; i < info->source_count; i++) json_integer(sources, NULL, info->sources[i]);
+  }
+}
+
+static Json facts_of(const Inspection *inspection, const char *path, bool *failed) {
   const cairn_description *description = inspection->description;
-  bool failed;
-  Json root = json_create(&failed);
+  Json root = json_create(failed);
+  json_text(root, "file", basename(path));
   json_text(root, "name", description->name);
   json_text(root, "compiler_version", description->compiler_version);
   json_text(root, "target", description->triple);
@@ -184,20 +194,27 @@ static bool print_json(const Inspection *inspection, Problem *problem) {
   add_values(json_array(root, "outputs"), description->outputs, description->output_count);
   add_symbols(json_array(root, "dimensions"), inspection);
   add_memory(json_object(root, "memory"), inspection);
-  return json_finish(root, problem);
+  add_kernels(json_array(root, "kernels"), description);
+  return root;
 }
 
-static bool inspect_model(Model *model, int threads, bool as_json, Problem *problem) {
+static bool inspect_model(Model *model, int threads, const Arguments *arguments, Problem *problem) {
   model_assume_sizes(model);
   cairn_reason why;
   Inspection inspection = {
       model->description, model->sizes, threads,
       cairn_memory_plan_create(model->description, model->sizes, threads, &why)};
   if (!inspection.plan) return refuse(problem, "%s", why.text);
-  bool ok = true;
-  if (as_json)
-    ok = print_json(&inspection, problem);
-  else
+  const char *page = option_value(arguments, "html", NULL);
+  bool failed;
+  bool ok =
+      !page || write_page(page, facts_of(&inspection, arguments->path, &failed), model->description,
+                          option_value(arguments, "timings", NULL), problem);
+  if (ok && option_given(arguments, "json"))
+    ok = json_finish(facts_of(&inspection, arguments->path, &failed), stdout, problem);
+  else if (ok && page)
+    fprintf(stderr, "wrote %s; open it in a browser\n", shell_label(page).text);
+  else if (ok)
     print_text(&inspection);
   cairn_memory_plan_destroy(inspection.plan);
   return ok;
@@ -206,10 +223,13 @@ static bool inspect_model(Model *model, int threads, bool as_json, Problem *prob
 static bool inspect(const Arguments *arguments, Problem *problem) {
   int threads;
   if (!option_count(arguments, "threads", MOST_THREADS, &threads, problem)) return false;
+  if (option_given(arguments, "timings") && !option_given(arguments, "html"))
+    return misuse(problem, "--timings is for the page that --html writes");
+  if (is_same_file(option_value(arguments, "html", ""), arguments->path))
+    return misuse(problem, "the page would replace the model\n  give --html another file");
   Model model;
   bool ok = model_open_description(&model, arguments, problem) &&
-            inspect_model(&model, threads ? threads : cairn_default_workers(),
-                          option_given(arguments, "json"), problem);
+            inspect_model(&model, threads ? threads : cairn_default_workers(), arguments, problem);
   model_close(&model);
   return ok;
 }
@@ -221,7 +241,8 @@ const Command inspect_command = {
     .details = "The plan is shown at the sizes that --dim gives. An artifact, which may be an\n"
                "object file or for another target, is only read: none of its code runs.\n\n"
                "  cairn inspect model.onnx\n"
-               "  cairn inspect model.so --dim batch=8 --dim seq=384 --json\n",
-    .groups = FOR_THREADS | FOR_JSON,
+               "  cairn inspect model.so --dim batch=8 --dim seq=384 --json\n"
+               "  cairn inspect model.so --html model.html\n",
+    .groups = FOR_INSPECT | FOR_THREADS | FOR_JSON,
     .run = inspect,
 };

@@ -36,6 +36,11 @@ void json_text(Json parent, const char *key, const char *text) {
   free(valid);
 }
 
+void json_texts(Json parent, const char *key, const char *const *texts, int count) {
+  Json array = json_array(parent, key);
+  for (int k = 0; k < count; k++) json_text(array, NULL, texts[k]);
+}
+
 void json_integer(Json parent, const char *key, int64_t value) {
   // cJSON's own numbers are doubles, which it may print with an exponent.
   Label digits = {0};
@@ -47,11 +52,11 @@ void json_real(Json parent, const char *key, double value) {
   add(parent, key, cJSON_CreateNumber(value));
 }
 
-bool json_finish(Json root, Problem *problem) {
+bool json_finish(Json root, FILE *file, Problem *problem) {
   char *text = *root.failed ? NULL : cJSON_Print(root.node);
   cJSON_Delete(root.node);
   if (!text) return out_of_memory(problem);
-  puts(text);
+  fprintf(file, "%s\n", text);
   cJSON_free(text);
   return true;
 }

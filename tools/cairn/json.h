@@ -3,6 +3,7 @@
 
 #include <cjson/cJSON.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #include "message.h"
 
@@ -20,8 +21,9 @@ Json json_object(Json parent, const char *key);
 Json json_array(Json parent, const char *key);
 /// Bytes that are not UTF-8 become U+FFFD.
 void json_text(Json parent, const char *key, const char *text);
+void json_texts(Json parent, const char *key, const char *const *texts, int count);
 void json_integer(Json parent, const char *key, int64_t value);
 void json_real(Json parent, const char *key, double value);
 
-/// Prints to standard output, and frees it.
-bool json_finish(Json root, Problem *problem);
+/// Prints it, and frees it.
+bool json_finish(Json root, FILE *file, Problem *problem);

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -53,14 +54,29 @@ bool append(Problem *problem, const char *pattern, ...) {
   return false;
 }
 
+static bool is_terminal(void) {
+  const char *kind = getenv("TERM");
+  return isatty(STDERR_FILENO) && !(kind && !strcmp(kind, "dumb"));
+}
+
+static void print_heading(const char *word, const char *colour) {
+  const char *no_colour = getenv("NO_COLOR");
+  if (is_terminal() && !(no_colour && *no_colour))
+    fprintf(stderr, "\033[%sm%s:\033[0m ", colour, word);
+  else
+    fprintf(stderr, "%s: ", word);
+}
+
 void report(const Problem *problem) {
-  if (!problem->is_complete) fputs("error: ", stderr);
-  print_lines(stderr, problem->text);
+  const char *text = problem->text, word[] = "error: ";
+  bool has_word = problem->is_complete && !strncmp(text, word, strlen(word));
+  if (has_word || !problem->is_complete) print_heading("error", "1;31");
+  print_lines(stderr, has_word ? text + strlen(word) : text);
   fputc('\n', stderr);
 }
 
 void progress(const char *pattern, ...) {
-  if (!isatty(STDERR_FILENO)) return;
+  if (!is_terminal()) return;
   va_list values;
   va_start(values, pattern);
   fputs("\r\033[K", stderr);
@@ -71,7 +87,7 @@ void progress(const char *pattern, ...) {
 void note(const char *pattern, ...) {
   va_list values;
   va_start(values, pattern);
-  fputs("note: ", stderr);
+  print_heading("note", "1;36");
   vfprintf(stderr, pattern, values);
   fputc('\n', stderr);
   va_end(values);

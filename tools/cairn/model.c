@@ -6,6 +6,7 @@
 #include <strings.h>
 #include <sys/stat.h>
 
+#include "clock.h"
 #include "label.h"
 
 bool is_artifact(const char *path) {
@@ -36,9 +37,7 @@ static void adopt_diagnostic(Problem *problem, const cairn_diagnostic *diagnosti
   append(problem, "%s", diagnostic->text);
 }
 
-bool with_module(const Arguments *arguments, ModuleAction *action, void *data, Problem *problem) {
-  cairn_context *context = cairn_context_create();
-  if (!context) return out_of_memory(problem);
+cairn_options *options_of(cairn_context *context, const Arguments *arguments) {
   cairn_options *options = cairn_options_create(context);
   cairn_options_set_log(options, write_to_stream, stderr);
   // Plugins come first, as other options may name their passes.
@@ -49,7 +48,26 @@ bool with_module(const Arguments *arguments, ModuleAction *action, void *data, P
         cairn_options_set(options, setting->name, setting->value);
     }
   }
+  return options;
+}
+
+/// A compile that ends within half a second shows nothing.
+static void show_stage(const char *stage, void *start) {
+  double ms = now_ms() - *(double *)start;
+  if (ms > 500) progress("compiling: %s (%.0f s)", label(stage).text, ms / 1000);
+}
+
+bool with_module(const Arguments *arguments, ModuleAction *action, void *data, Problem *problem) {
+  cairn_context *context = cairn_context_create();
+  if (!context) return out_of_memory(problem);
+  cairn_options *options = options_of(context, arguments);
+  double start = now_ms();
+  // IR that is printed as it goes would run into the line.
+  if (!option_given(arguments, "print-ir-after-all") && !option_given(arguments, "time-passes") &&
+      strcmp(option_value(arguments, "o", ""), "-") != 0)
+    cairn_options_set_progress(options, show_stage, &start);
   bool ok = action(cairn_module_load_file(options, arguments->path), data);
+  if (now_ms() - start > 500) progress("%s", "");
   if (!ok) adopt_diagnostic(problem, cairn_context_error(context));
   cairn_context_destroy(context);
   return ok;

@@ -1,10 +1,12 @@
 // `cairn run`: calls a model once, prints a line about each output, and may write them to files.
 #include <ctype.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "commands.h"
 #include "files.h"
+#include "json.h"
 #include "label.h"
 #include "session.h"
 #include "tensor.h"
@@ -76,6 +78,7 @@ static void print_output(const char *name, const cairn_value *value) {
 typedef struct Output {
   const char *name;
   const cairn_value *value;
+  Label file;
 } Output;
 
 static bool write_npy(FILE *file, const void *data, Problem *problem) {
@@ -104,34 +107,71 @@ static Label file_stem(const char *name) {
   return *stem.text ? stem : label("_");
 }
 
-static Label npy_file_name(const Staging *staging, const char *name) {
+static Label file_name(const Staging *staging, const char *name, const char *extension) {
   Label stem = file_stem(name), file = stem;
-  label_append(&file, ".npy");
+  label_append(&file, ".%s", extension);
   for (int copy = 2; staging_has(staging, file.text); copy++) {
     file = stem;
-    label_append(&file, "-%d.npy", copy);
+    label_append(&file, "-%d.%s", copy, extension);
   }
-  if (strcmp(stem.text, name) != 0 || strlen(file.text) != strlen(name) + strlen(".npy"))
-    note("output '%s' is written as %s", label(name).text, file.text);
   return file;
 }
 
-static bool write_outputs(const Session *session, const char *folder, bool as_proto,
+/// Says which file holds which value, as names are changed to suit a file system.
+static bool write_index(FILE *file, const void *data, Problem *problem) {
+
+  bool failed;
+  Json root = json_create(&failed), values = json_array(root, "values");
+  for (const Output *output = data; output->name; output++) {
+    Json entry = json_object(values, NULL);
+    json_text(entry, "name", output->name);
+    json_text(entry, "file", output->file.text);
+  }
+  return json_finish(root, file, problem);
+}
+
+static bool write_outputs(const Session *session, const char *folder, bool as_proto, bool is_dump,
                           Problem *problem) {
   const cairn_description *description = session->model.description;
+  Output *outputs = calloc((size_t)description->output_count + 1, sizeof *outputs);
+  if (!outputs) return out_of_memory(problem);
   Staging staging;
   bool ok = staging_begin(&staging, folder, problem);
   for (int k = 0; ok && k < description->output_count; k++) {
-    Output output = {description->outputs[k].name, &session->outputs[k]};
-    Label file = {0};
-    if (as_proto)
-      label_append(&file, "output_%d.pb", k);
+    Output *output = &outputs[k];
+    *output = (Output){description->outputs[k].name, &session->outputs[k], .file = {""}};
+    if (as_proto && !is_dump)
+      label_append(&output->file, "output_%d.pb", k);
     else
-      file = npy_file_name(&staging, output.name);
-    ok = staging_add(&staging, file.text, as_proto ? write_proto : write_npy, &output, problem);
+      output->file = file_name(&staging, output->name, as_proto ? "pb" : "npy");
+    size_t length = strlen(output->name);
+    if (!as_proto && !is_dump &&
+        (strncmp(output->file.text, output->name, length) != 0 ||
+         strcmp(output->file.text + length, ".npy") != 0))
+      note("output '%s' is written as %s", label(output->name).text, output->file.text);
+    ok = staging_add(&staging, output->file.text, as_proto ? write_proto : write_npy, output,
+                     problem);
   }
-  ok = ok && staging_commit(&staging, problem);
+  ok = ok && (!is_dump || staging_add(&staging, "index.json", write_index, outputs, problem)) &&
+       staging_commit(&staging, problem);
   staging_end(&staging);
+  free(outputs);
+  return ok;
+}
+
+/// From a second compile, so that the outputs themselves are those of the fused model.
+static bool dump_values(const Session *first, const Arguments *arguments, bool as_proto,
+                        Problem *problem) {
+  Session session;
+  const char *folder = option_value(arguments, "dump-values", NULL);
+  bool ok = session_open_beside(&session, first, arguments, &(Setting){"all-outputs", NULL, true},
+                                1, problem) &&
+            session_call(&session, problem) &&
+            write_outputs(&session, folder, as_proto, true, problem);
+  if (ok)
+    note("wrote %d values to %s", session.model.description->output_count,
+         shell_label(folder).text);
+  session_close(&session);
   return ok;
 }
 
@@ -141,12 +181,17 @@ static bool run(const Arguments *arguments, Problem *problem) {
   bool as_proto = !strcmp(format, "pb");
   if (!as_proto && strcmp(format, "npy") != 0)
     return misuse(problem, "--output-format takes npy or pb, not '%s'", label(format).text);
-  if (!folder && option_given(arguments, "output-format"))
+  bool dumps = option_given(arguments, "dump-values");
+  if (dumps && is_artifact(arguments->path))
+    return misuse(problem,
+                  "--dump-values compiles the model anew, so it needs the model, not an artifact");
+  if (!folder && !dumps && option_given(arguments, "output-format"))
     return misuse(problem, "--output-format needs --output-dir, to say where the files go");
 
   Session session;
   bool ok = session_open(&session, arguments, problem) && session_call(&session, problem) &&
-            (!folder || write_outputs(&session, folder, as_proto, problem));
+            (!folder || write_outputs(&session, folder, as_proto, false, problem)) &&
+            (!dumps || dump_values(&session, arguments, as_proto, problem));
   for (int k = 0; ok && k < session.model.description->output_count; k++)
     print_output(session.model.description->outputs[k].name, &session.outputs[k]);
   session_close(&session);

@@ -5,6 +5,13 @@
 #include "inputs.h"
 #include "tensor.h"
 
+static bool prepare_calls(Session *session, Problem *problem) {
+  session->outputs =
+      calloc((size_t)session->model.description->output_count + 1, sizeof(cairn_value));
+  session->runner = cairn_runner_create(session->model.code, session->pool);
+  return (session->outputs && session->runner) || out_of_memory(problem);
+}
+
 bool session_open(Session *session, const Arguments *arguments, Problem *problem) {
   *session = (Session){0};
   int threads;
@@ -14,14 +21,22 @@ bool session_open(Session *session, const Arguments *arguments, Problem *problem
   const cairn_description *description = session->model.description;
 
   session->inputs = calloc((size_t)description->input_count + 1, sizeof(cairn_value));
-  session->outputs = calloc((size_t)description->output_count + 1, sizeof(cairn_value));
-  if (!session->inputs || !session->outputs) return out_of_memory(problem);
+  if (!session->inputs) return out_of_memory(problem);
   if (!inputs_gather(session->inputs, &session->model, arguments, problem)) return false;
 
   session->pool = cairn_pool_create(threads);
   if (!session->pool) return refuse(problem, "cannot start the threads\n  try: --threads 1");
-  session->runner = cairn_runner_create(session->model.code, session->pool);
-  return session->runner || out_of_memory(problem);
+  return prepare_calls(session, problem);
+}
+
+bool session_open_beside(Session *session, const Session *first, const Arguments *arguments,
+                         const Setting *more, int count, Problem *problem) {
+  *session = (Session){.pool = first->pool, .inputs = first->inputs, .borrows = true};
+  Arguments all;
+  bool ok = arguments_extend(&all, arguments, more, count, problem) &&
+            model_open(&session->model, &all, problem) && prepare_calls(session, problem);
+  arguments_release(&all);
+  return ok;
 }
 
 bool session_call(Session *session, Problem *problem) {
@@ -33,6 +48,10 @@ bool session_call(Session *session, Problem *problem) {
 
 void session_close(Session *session) {
   const cairn_description *description = session->model.description;
+  if (session->borrows) {
+    session->inputs = NULL;
+    session->pool = NULL;
+  }
   for (int k = 0; session->inputs && k < description->input_count; k++)
     value_free(&session->inputs[k]);
   for (int k = 0; session->outputs && k < description->output_count; k++)

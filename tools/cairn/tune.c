@@ -89,7 +89,7 @@ static bool write_record(FILE *file, const void *tuner, Problem *problem) {
 
 // --- Trials
 
-/// Compiles the model with the choices as they stand. The command line has room for one more.
+/// Compiles the model with the choices as they stand.
 static bool compile_choices(Tuner *t, Model *model) {
   int descriptor = memfd_create("tuning", MFD_CLOEXEC);
   FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "w");
@@ -97,9 +97,12 @@ static bool compile_choices(Tuner *t, Model *model) {
   write_record(file, t, t->problem);
   Label path = {0};
   label_append(&path, "/proc/self/fd/%d", descriptor);
-  Arguments arguments = *t->arguments;
-  arguments.settings[arguments.setting_count++] = (Setting){"tuning", path.text, true};
-  bool ok = fflush(file) ? out_of_memory(t->problem) : model_open(model, &arguments, t->problem);
+  Arguments arguments = {0};
+  bool ok = (!fflush(file) || out_of_memory(t->problem)) &&
+            arguments_extend(&arguments, t->arguments, &(Setting){"tuning", path.text, true}, 1,
+                             t->problem) &&
+            model_open(model, &arguments, t->problem);
+  arguments_release(&arguments);
   (void)fclose(file);
   return ok;
 }
@@ -181,14 +184,7 @@ static bool search(Tuner *t, int seconds) {
 }
 
 static bool save(const Tuner *t, const char *path) {
-  const char *slash = strrchr(path, '/');
-  Label folder = {0};
-  label_append(&folder, "%.*s", slash ? (int)(slash - path + 1) : 1, slash ? path : ".");
-  Staging staging;
-  bool ok = staging_begin(&staging, folder.text, t->problem) &&
-            staging_add(&staging, slash ? slash + 1 : path, write_record, t, t->problem) &&
-            staging_commit(&staging, t->problem);
-  staging_end(&staging);
+  bool ok = write_file(path, write_record, t, t->problem);
   if (ok)
     fprintf(stderr, "wrote %s; use it with: --tuning %s\n", shell_label(path).text,
             shell_label(path).text);

@@ -1,4 +1,5 @@
 # Each C file here is a libFuzzer program, which only a build with clang's sanitizers can link.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 file(GLOB fuzzers CONFIGURE_DEPENDS *.c)
 foreach(source ${fuzzers})
   get_filename_component(name ${source} NAME_WE)

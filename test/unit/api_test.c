@@ -1,0 +1,116 @@
+// The public API alone: loops built by hand, mistakes, and a context on each of several threads.
+#include <pthread.h>
+#include <string.h>
+
+#include "cairn/extend.h"
+#include "cairn/runtime.h"
+#include "unit.h"
+
+typedef struct Draft {
+  cairn_context *context;
+  cairn_module *module;
+  cairn_builder *b;
+  const cairn_dim *n;
+  cairn_ssa *x;
+} Draft;
+
+/// An entry that takes a buffer of n floats.
+static Draft begin_draft(void) {
+  Draft d = {.context = cairn_context_create()};
+  d.module = cairn_module_create(cairn_options_create(d.context));
+  cairn_builder *top = cairn_builder_at_end(cairn_op_region(cairn_module_op(d.module), 0));
+  cairn_op *entry = cairn_build(top, "func", 0, NULL, 0, NULL);
+  cairn_op_set_symbol(entry, "main");
+  cairn_op_set_attr(entry, "entry", (cairn_attr){.kind = CAIRN_ATTR_FLAG});
+  cairn_region *body = cairn_op_region(entry, 0);
+  d.n = cairn_region_add_symbol(body, "n");
+  d.x = cairn_region_add_arg(body, cairn_buffer_type(d.context, CAIRN_F32, 1, &d.n), "x");
+  d.b = cairn_builder_at_end(body);
+  return d;
+}
+
+/// y[i] = x[i] * x[i]
+static cairn_model *compile_squares(void) {
+  Draft d = begin_draft();
+  cairn_op *output = cairn_build(d.b, "buffer.output", 0, NULL, 1, &d.n);
+  cairn_op_set_attr(output, "position",
+                    (cairn_attr){CAIRN_ATTR_INTEGER, .integers = &(int64_t){0}});
+  cairn_ssa *y = cairn_op_add_result(output, cairn_ssa_type(d.x));
+  const cairn_dim *range[] = {cairn_dim_constant(d.context, 0), d.n};
+  cairn_op *loop = cairn_build(d.b, "loop.for", 0, NULL, 2, range);
+  cairn_op_set_attr(loop, "kind",
+                    (cairn_attr){CAIRN_ATTR_TEXT, .texts = &(const char *){"independent"}});
+  const cairn_dim *i = cairn_region_add_symbol(cairn_op_region(loop, 0), "i");
+  cairn_builder *inside = cairn_builder_at_end(cairn_op_region(loop, 0));
+  cairn_ssa *value = cairn_op_add_result(cairn_build(inside, "loop.load", 1, &d.x, 1, &i),
+                                         cairn_scalar_type(d.context, CAIRN_F32));
+  cairn_ssa *square = cairn_build_arithmetic(inside, "mul", 2, (cairn_ssa *[]){value, value});
+  cairn_build(inside, "loop.store", 2, (cairn_ssa *[]){square, y}, 1, &i);
+  cairn_build(inside, "yield", 0, NULL, 0, NULL);
+  cairn_build(d.b, "return", 1, &y, 0, NULL);
+  cairn_model *model = cairn_module_compile(d.module);
+  if (!model) print_error("%s\n", cairn_context_error(d.context)->text);
+  cairn_context_destroy(d.context);
+  return model;
+}
+
+static void *square_ten(void *last) {
+  float x[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, y[10] = {0};
+  cairn_value input = {.tensor = {CAIRN_F32, 1, .shape = {10}, .data = x}};
+  cairn_value output = {.tensor = {.data = y, .capacity = sizeof y}};
+  cairn_model *model = compile_squares();
+  cairn_runner *runner = model ? cairn_runner_create(model, NULL) : NULL;
+  if (runner) cairn_run(runner, &input, 1, &output, 1);
+  cairn_runner_destroy(runner);
+  cairn_model_destroy(model);
+  *(float *)last = y[9];
+  return NULL;
+}
+
+TEST(threads_compile_loops_in_contexts_of_their_own) {
+  pthread_t threads[4];
+  float answers[4];
+  for (int k = 0; k < 4; k++) pthread_create(&threads[k], NULL, square_ten, &answers[k]);
+  for (int k = 0; k < 4; k++) pthread_join(threads[k], NULL);
+  for (int k = 0; k < 4; k++) assert_true(answers[k] == 81);
+}
+
+static void count_error(const cairn_diagnostic *error, void *count) {
+  *(int *)count += !!*error->text;
+}
+
+static void make_mistake(Draft d, int which) {
+  switch (which) {
+  case 0: cairn_build(d.b, "frobnicate", 0, NULL, 0, NULL); break;
+  case 1: cairn_build(d.b, "add", 2, (cairn_ssa *[]){d.x, NULL}, 0, NULL); break;
+  case 2: cairn_build_matmul(d.b, d.x, d.x); break;
+  case 3: cairn_tensor_type(d.context, 99, 0, NULL); break;
+  case 4: cairn_build_arithmetic(d.b, "loop.for", 1, &d.x); break;
+  case 5: cairn_register_pass(d.context, "cse", "", (void (*)(cairn_op *, void *))1, NULL); break;
+  default: cairn_build(d.b, "add", 1, &d.x, 0, NULL); break;
+  }
+}
+
+TEST(a_mistake_is_one_message) {
+  const char *said[] = {"no op named",         "cairn_build was",        "cairn_build_matmul",
+                        "cairn_tensor_type",   "cairn_build_arithmetic", "'cse' already",
+                        "add takes 2 operands"};
+  for (int k = 0; k < 7; k++) {
+    Draft d = begin_draft();
+    int errors = 0;
+    cairn_context_set_handler(d.context, count_error, &errors);
+    make_mistake(d, k);
+    assert_null(cairn_module_compile(d.module));
+    assert_non_null(strstr(cairn_context_error(d.context)->text, said[k]));
+    assert_int_equal(errors, 1);
+    cairn_context_destroy(d.context);
+  }
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(threads_compile_loops_in_contexts_of_their_own),
+      cmocka_unit_test(a_mistake_is_one_message),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -10,8 +10,8 @@ static inline Region *body_of(const Op *op) { return &op->regions[0]; }
 
 /// An empty function at the end of the module, named `name`, with a number added if it is taken.
 Op *add_function(Op *module, const char *name, const Location *at);
-/// The same for a function that was built outside the module.
-void insert_function(Op *module, Op *function, const char *name);
+/// The same for a function that was built outside the module. NULL puts it last.
+void insert_function(Op *module, Op *function, const char *name, Op *before);
 Op *find_function(const Op *module, const char *name);
 /// NULL if the module has none.
 Op *entry_function(const Op *module);

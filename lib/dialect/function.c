@@ -1,15 +1,27 @@
 // Modules, functions and calls.
-#include <string.h>
 
 #include "dialect/core.h"
 #include "ir/clone.h"
 
 Op *module_create(Context *ctx) { return op_create(ctx, op_info(OP_MODULE), NULL); }
 
+struct RegionIndex {
+  Map functions;
+  Map suffixes; // by name, the last number that was put after it
+};
+
+static RegionIndex *index_of(const Op *module) {
+  Region *body = body_of(module);
+  if (body->index) return body->index;
+  body->index = NEW(module->ctx->arena, RegionIndex);
+  FOR_OPS_REVERSED (function, body)
+    if (function->symbol)
+      map_put_text(module->ctx->arena, &body->index->functions, function->symbol, function);
+  return body->index;
+}
+
 Op *find_function(const Op *module, const char *name) {
-  FOR_OPS (function, body_of(module))
-    if (function->symbol && !strcmp(function->symbol, name)) return function;
-  return NULL;
+  return map_get_text(&index_of(module)->functions, name);
 }
 
 Op *entry_function(const Op *module) {
@@ -18,27 +30,21 @@ Op *entry_function(const Op *module) {
   return NULL;
 }
 
-/// The first of name, name_1, name_2, ... after all those that are taken.
-static const char *unused_name(const Op *module, const char *name) {
-  size_t length = strlen(name);
-  int taken = 0;
-  FOR_OPS (function, body_of(module))
-    taken += !strncmp(function->symbol, name, length) &&
-             strspn(function->symbol + length, "_0123456789") == strlen(function->symbol + length);
-  const char *candidate = name;
-  while (find_function(module, candidate))
-    candidate = arena_printf(module->ctx->arena, "%s_%d", name, taken++);
-  return candidate;
-}
-
-void insert_function(Op *module, Op *function, const char *name) {
-  function->symbol = unused_name(module, name);
-  op_insert(function, body_of(module), NULL);
+void insert_function(Op *module, Op *function, const char *name, Op *before) {
+  Arena *arena = module->ctx->arena;
+  RegionIndex *index = index_of(module);
+  uintptr_t suffix = (uintptr_t)map_get_text(&index->suffixes, name);
+  for (function->symbol = name; find_function(module, function->symbol);)
+    function->symbol = arena_printf(arena, "%s_%zu", name, (size_t)++suffix);
+  map_put_text(arena, &index->suffixes, name, (void *)suffix);
+  map_put_text(arena, &index->functions, function->symbol, function);
+  op_insert(function, body_of(module), before);
+  body_of(module)->index = index;
 }
 
 Op *add_function(Op *module, const char *name, const Location *at) {
   Op *function = op_create(module->ctx, op_info(OP_FUNC), at);
-  insert_function(module, function, name);
+  insert_function(module, function, name, NULL);
   return function;
 }
 

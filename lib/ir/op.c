@@ -93,6 +93,7 @@ void op_detach(Op *op) {
   if (!op->parent) return;
   *(op->previous ? &op->previous->next : &op->parent->first) = op->next;
   *(op->next ? &op->next->previous : &op->parent->last) = op->previous;
+  op->parent->index = NULL;
   op->parent = NULL;
   op->previous = op->next = NULL;
 }
@@ -101,6 +102,7 @@ void op_insert(Op *op, Region *region, Op *before) {
   if (op == before) return;
   op_detach(op);
   op->parent = region;
+  region->index = NULL;
   op->next = before;
   op->previous = before ? before->previous : region->last;
   *(op->previous ? &op->previous->next : &region->first) = op;

@@ -11,6 +11,7 @@
 #include "ir/type.h"
 
 typedef VEC(Op *) Ops;
+typedef struct RegionIndex RegionIndex;
 
 struct cairn_ssa {
   const Type *type;
@@ -27,6 +28,7 @@ struct cairn_region {
   Op *owner;
   Values args;
   Op *first, *last;
+  RegionIndex *index; // of a module's functions; dropped when an op comes or goes
 };
 
 typedef enum AttrKind {

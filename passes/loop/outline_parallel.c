@@ -67,9 +67,8 @@ static void outline(Op *module, Op *loop) {
   }
   while (copy_definitions_in(loop)) continue;
 
-  Op *task =
-      add_function(module, arena_printf(ctx->arena, "%s_task", function->symbol), loop->location);
-  op_insert(task, body_of(module), function);
+  Op *task = op_create(ctx, op_info(OP_FUNC), loop->location);
+  insert_function(module, task, arena_printf(ctx->arena, "%s_task", function->symbol), function);
   Mapping mapping = {.ctx = ctx};
   Value *variable = loop_variable(loop);
   map_symbol(&mapping, variable,

@@ -70,7 +70,9 @@ void cairn_op_walk(cairn_op *root, void (*visit)(cairn_op *op, void *user), void
 // --- Rewriting
 
 void cairn_op_set_symbol(cairn_op *op, const char *symbol) {
-  if (op && CHECK_CALL(op->ctx, symbol)) op->symbol = keep_text(op->ctx, symbol);
+  if (!op || !CHECK_CALL(op->ctx, symbol)) return;
+  op->symbol = keep_text(op->ctx, symbol);
+  if (op->parent) op->parent->index = NULL;
 }
 
 void cairn_op_set_operand(cairn_op *op, int k, cairn_ssa *value) {

@@ -148,7 +148,7 @@ static Op *share_function(Bufferizer *z, Op *function, const char *name) {
   Op *shared = map_get_text(&z->kernels, text_string(&text));
   if (!shared) {
     shared = function;
-    insert_function(z->module, function, name);
+    insert_function(z->module, function, name, NULL);
     map_put_text(z->ctx->arena, &z->kernels, text_string(&text), function);
   }
   arena_release(&scratch);

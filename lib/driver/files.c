@@ -1,5 +1,7 @@
-// Writes files under a temporary name, and renames them once all are whole.
+// Writes files with no name, where the file system allows it, so that even a kill leaves nothing
+// behind. Once all are whole they get temporary names, and are renamed.
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,24 +11,37 @@
 #include "driver/driver.h"
 
 typedef struct Draft {
-  const char *path;      // with links followed
-  const char *temporary; // NULL for a device or a pipe, which a rename would destroy
+  FILE *file;
+  const char *path;      // with links followed; NULL for a device, which a rename would destroy
+  const char *folder;    // with a final slash, or ""
+  const char *temporary; // once it has a name
 } Draft;
 
-static FILE *open_draft(Context *ctx, const char *path, Draft *draft) {
-  if (is_device(path)) return fopen(path, "we");
+/// Names the draft's file, or creates it if there is none yet.
+static bool name_draft(Context *ctx, Draft *draft) {
+  for (int attempt = 0;; attempt++) {
+    const char *name =
+        arena_printf(ctx->arena, "%s.cairn-%d-%d", draft->folder, (int)getpid(), attempt);
+    const char *open_file =
+        draft->file ? arena_printf(ctx->arena, "/proc/self/fd/%d", fileno(draft->file)) : NULL;
+    if (open_file ? !linkat(AT_FDCWD, open_file, AT_FDCWD, name, AT_SYMLINK_FOLLOW)
+                  : !!(draft->file = fopen(name, "wxe")))
+      return (draft->temporary = name);
+    if (errno != EEXIST) return false;
+  }
+}
+
+static bool open_draft(Context *ctx, const char *path, Draft *draft) {
+  if (is_device(path)) return (draft->file = fopen(path, "we"));
   char *resolved = realpath(path, NULL);
   draft->path = arena_printf(ctx->arena, "%s", resolved ? resolved : path);
   free(resolved);
-  const char *slash = strrchr(draft->path, '/');
-  int folder = slash ? (int)(slash + 1 - draft->path) : 0;
-  for (int attempt = 0;; attempt++) {
-    const char *name =
-        arena_printf(ctx->arena, "%.*s.cairn-%d-%d", folder, draft->path, (int)getpid(), attempt);
-    FILE *file = fopen(name, "wxe");
-    if (file) draft->temporary = name;
-    if (file || errno != EEXIST) return file;
-  }
+  draft->folder =
+      arena_copy_text(ctx->arena, draft->path, (size_t)(basename(draft->path) - draft->path));
+  int unnamed = access("/proc/self/fd", X_OK) ? -1
+                                              : open(*draft->folder ? draft->folder : ".",
+                                                     O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  return unnamed < 0 ? name_draft(ctx, draft) : !!(draft->file = fdopen(unnamed, "w"));
 }
 
 static bool write_blobs(Blobs blobs, cairn_writer *write, void *data) {
@@ -59,10 +74,14 @@ static void fail_to_write(Context *ctx, const char *path) {
 bool write_files(Context *ctx, const FileContents *files, int count) {
   Draft *drafts = NEW_ARRAY(ctx->arena, Draft, count);
   for (int k = 0; k < count && !ctx->failed; k++) {
-    FILE *file = open_draft(ctx, files[k].path, &drafts[k]);
-    if (!file || !write_blobs(files[k].blobs, write_to_file, file))
+    if (!open_draft(ctx, files[k].path, &drafts[k]) ||
+        !write_blobs(files[k].blobs, write_to_file, drafts[k].file) || fflush(drafts[k].file) != 0)
       fail_to_write(ctx, files[k].path);
-    if (file && fclose(file) != 0) fail_to_write(ctx, files[k].path);
+  }
+  for (int k = 0; k < count && drafts[k].file; k++) {
+    if (!ctx->failed && drafts[k].path && !drafts[k].temporary && !name_draft(ctx, &drafts[k]))
+      fail_to_write(ctx, files[k].path);
+    if (fclose(drafts[k].file) != 0) fail_to_write(ctx, files[k].path);
   }
   for (int k = 0; k < count; k++) {
     if (!drafts[k].temporary) continue;

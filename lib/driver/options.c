@@ -21,25 +21,19 @@ static bool refuse_value(const cairn_options *options, const Option *option, con
 
 // --- Pieces of values
 
-static const char *trimmed(Arena *arena, const char *begin, const char *end) {
-  while (begin < end && *begin == ' ') begin++;
-  while (begin < end && end[-1] == ' ') end--;
-  return arena_copy_text(arena, begin, (size_t)(end - begin));
-}
-
-static bool is_digits(const char *text) { return *text && !text[strspn(text, "0123456789")]; }
-
 static bool read_size(const char *text, int64_t *size) {
+  char *end;
+  text += strspn(text, " ");
   errno = 0;
-  *size = strtoll(text, NULL, 10);
-  return is_digits(text) && !errno;
+  *size = strtoll(text, &end, 10);
+  return *text >= '0' && *text <= '9' && !*end && !errno;
 }
 
 /// Cuts NAME=VALUE at the last `=`, since a name may hold one. NULL if there is no name.
 static const char *split_name(Arena *arena, const char *text, const char **value) {
   const char *equals = strrchr(text, '=');
-  *value = equals ? equals + 1 : text;
-  return equals && equals > text ? arena_copy_text(arena, text, (size_t)(equals - text)) : NULL;
+  *value = trimmed(arena, equals ? equals + 1 : text, strchr(text, '\0'));
+  return equals && equals > text ? trimmed(arena, text, equals) : NULL;
 }
 
 // --- Shapes and dimensions
@@ -56,7 +50,7 @@ static bool set_shape(cairn_options *options, const Option *option, const char *
   Arena *arena = options->ctx->arena;
   const char *sizes;
   ShapeOption shape = {.input = split_name(arena, value, &sizes)};
-  sizes = trimmed(arena, sizes, sizes + strlen(sizes));
+
   size_t length = strlen(sizes);
   if (!length) return refuse_value(options, option, value, "it has no sizes; a scalar is []");
   bool bracketed =
@@ -266,9 +260,9 @@ bool cairn_options_set(cairn_options *options, const char *name, const char *val
     if (!name || strcmp(option->info.name, name) != 0) continue;
     if (option->info.value && !value)
       return fail_as(ctx, FAULT_USAGE, NULL, "--%s needs a value: %s", name, option->info.value);
+    if (value) value = trimmed(ctx->arena, value, strchr(value, '\0'));
     record(options, option, value);
-    return option->set(options, option,
-                       value ? arena_copy_text(ctx->arena, value, strlen(value)) : NULL);
+    return option->set(options, option, value);
   }
   return fail_as(ctx, FAULT_USAGE, NULL, "there is no option --%s", name ? name : "");
 }

@@ -59,6 +59,8 @@ static void skip_space(Lexer *lexer) {
       lexer->line++;
     } else if (c == ' ' || c == '\t' || c == '\r') {
       lexer->next++;
+    } else if (c == 0xc2 && peek(lexer, 1) == 0xa0) { // a no-break space, as pasted from a page
+      lexer->next += 2;
     } else {
       return;
     }

@@ -49,3 +49,9 @@ const char *arena_printf(Arena *arena, const char *pattern, ...) {
   va_end(values);
   return text_string(&text);
 }
+
+char *trimmed(Arena *arena, const char *begin, const char *end) {
+  while (begin < end && strchr(" \t\r\n", *begin)) begin++;
+  while (begin < end && strchr(" \t\r\n", end[-1])) end--;
+  return arena_copy_text(arena, begin, (size_t)(end - begin));
+}

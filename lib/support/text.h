@@ -25,4 +25,7 @@ void text_vprintf(Text *text, const char *pattern, va_list values) PRINTF_LIKE(2
 /// The text so far, NUL-terminated. Never NULL.
 const char *text_string(const Text *text);
 
+/// A copy of [begin, end) without the white space around it.
+char *trimmed(Arena *arena, const char *begin, const char *end);
+
 const char *arena_printf(Arena *arena, const char *pattern, ...) PRINTF_LIKE(2, 3);

@@ -64,6 +64,10 @@ static void prepare_region(Fusion *fusion) {
     if (op->kind != OP_DATA && !rest) rest = op;
   }
   FOR_OPS (op, fusion->region) {
+    // A tile reads its left side from memory, but folding may have made that a formula.
+    if ((op->kind == OP_PRODUCT || op->kind == OP_WINOGRAD) &&
+        is_recomputed(source_tensor(operand(op, 0))->op))
+      set_operand(op, 0, materialize(fusion, op, operand(op, 0)));
     if (computes_tensor(op) || is_recomputed(op)) continue;
     if (op->kind == OP_EXTRACT) {
       Access access = trace_access(operand(op, 0), shape_of_dims(op->dims));

@@ -84,3 +84,42 @@ def test_half_precision_weights():
         h=noise(96, 70).astype(np.float16),
     )
     check(model, *({"x": noise(m, 96)} for m in (1, 50)))
+
+
+def test_a_left_side_that_folds_to_a_constant():
+    model = model_of(
+        """(float[2,1,2,1] x, float[5,1,1,1] w) => (float[2,5,1,2] y) {
+        y = Conv<pads=[1,1,0,0], strides=[3,1]>(x, w, b) }""",
+        b=noise(5),
+    )
+    check(model, {"x": noise(2, 1, 2, 1), "w": noise(5, 1, 1, 1)})
+
+
+def test_three_products_of_one_input():
+    model = model_of(
+        """(float[b,n,8] x) => (float[b,n,12] q, float[b,4,n] k, float[b,n,5] v, float[b,n,5] r) {
+        mq = MatMul(x, wq)  aq = Add(bq, mq)  q = Mul(aq, half)
+        mk = MatMul(x, wk)  tk = Transpose<perm=[0,2,1]>(mk)  sk = Mul(tk, half)  k = Add(sk, half)
+        r = MatMul(x, wv)  v = Add(r, bv) }""",
+        wq=noise(8, 12),
+        wk=noise(8, 4),
+        wv=noise(8, 5),
+        bq=noise(12),
+        bv=noise(5),
+        half=f32(0.5),
+    )
+    check(model, {"x": noise(2, 7, 8)}, {"x": noise(1, 0, 8)})
+
+
+def test_strips_through_an_inverted_residual():
+    for stride, pads, tail in (1, [1, 1, 1, 1], "Add(p, x)"), (2, [0, 0, 1, 1], "Neg(p)"):
+        model = model_of(
+            f"""(float[n,8,96,64] x) => (float[n,8,?,?] y) {{
+            e = Conv(x, expand)  h = HardSwish(e)
+            d = Conv<group=96, strides=[{stride},{stride}], pads={pads}>(h, taps)
+            r = Relu(d)  p = Conv(r, project)  y = {tail} }}""",
+            expand=noise(96, 8, 1, 1),
+            taps=noise(96, 1, 3, 3),
+            project=noise(8, 96, 1, 1),
+        )
+        check(model, {"x": noise(2, 8, 96, 64)}, flags=["--cpu=x86-64-v2"])

@@ -15,6 +15,7 @@ import numpy as np
 import onnx
 import transformers
 from harness import Artifact, Failure, compare, f32, peer
+from machines import execute
 from scipy import signal
 from sources import Unavailable, exported, packaged, published
 from variants import MINILM, minilm, photo, resnet
@@ -231,7 +232,17 @@ def check_silero():
     return f"speech: {chance.item():.2f}"
 
 
+def check_ray():
+    """The example, on a cluster that Ray starts on this machine."""
+    examples = Path(__file__).parent.parent.parent / "docs" / "examples"
+    digits = examples / "digits"
+    script = examples / "ray" / "classify.py"
+    said = execute(sys.executable, script, digits / "digits.onnx", digits / "twelve.npy")
+    assert said.splitlines()[-1].split() == (digits / "twelve.txt").read_text().split(), said
+
+
 CHECKS = {
+    "ray": check_ray,
     **{
         f"minilm {kind}": partial(check_minilm, kind)
         for kind in ("", "quantized", "uint8", "fp16", "q4", "q4f16", "bnb4", "fused")

@@ -81,6 +81,9 @@ static bool cannot_write(const char *path, int error, Problem *problem) {
 
 bool staging_begin(Staging *staging, const char *folder, Problem *problem) {
   *staging = (Staging){.folder = join_path(folder, "")};
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, &staging->signals);
   if (!staging->folder) return out_of_memory(problem);
   for (char *slash = staging->folder; (slash = strchr(slash + 1, '/'));) {
     *slash = '\0';
@@ -162,6 +165,7 @@ void staging_end(Staging *staging) {
   }
   free(staging->files);
   free(staging->folder);
+  sigprocmask(SIG_SETMASK, &staging->signals, NULL);
 }
 
 bool write_file(const char *path, FileWriter *write, const void *data, Problem *problem) {

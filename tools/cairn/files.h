@@ -1,6 +1,8 @@
 // Reading whole files, and writing several so that all of them appear or none.
 #pragma once
 
+#include <signal.h>
+
 #include "formats/formats.h"
 
 typedef struct Contents {
@@ -27,6 +29,7 @@ typedef struct Staging {
   int folders_made; // how many of the folder and its parents were created
   StagedFile *files;
   int count;
+  sigset_t signals; // the mask before it began. An interrupt waits until it has ended
 } Staging;
 
 /// Writes one file's bytes. Errors of the stream itself are left to the caller.

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cairn/compiler.h"
 #include "commands.h"
@@ -67,7 +68,21 @@ static bool flush_output(Problem *problem) {
   return refuse(problem, "cannot write to standard output: %s", strerror(errno));
 }
 
+/// A script that was saved on Windows, or text that was pasted, leaves these around its words.
+static char *without_strays(char *word) {
+  if (!strncmp(word, "\xef\xbb\xbf", 3)) word += 3;
+  word += strspn(word, " \t");
+  for (char *end = strchr(word, '\0'); end > word && strchr(" \t\r\n", end[-1]);) *--end = '\0';
+  return word;
+}
+
 int main(int count, char **words) {
+  int kept = 0;
+  for (int k = 0; k < count; k++) {
+    bool is_meant = !*words[k] || !access(words[k], F_OK);
+    if (is_meant || *(words[k] = without_strays(words[k]))) words[kept++] = words[k];
+  }
+  count = kept;
   if (count < 2) {
     print_help(stderr);
     return MISUSED;

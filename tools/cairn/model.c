@@ -135,6 +135,7 @@ static bool read_sizes(Model *model, const Arguments *arguments, Problem *proble
     if (!equals || !parse_integer(equals + 1, &size) || size < 0)
       return misuse(problem, "on an artifact, --dim takes one size, as in batch=8, not '%s'",
                     label(text).text);
+    while (equals > text && equals[-1] == ' ') equals--;
     char *name = strndup(text, (size_t)(equals - text));
     bool ok = name ? set_size(model, name, size, problem) : out_of_memory(problem);
     free(name);

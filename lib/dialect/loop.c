@@ -121,8 +121,9 @@ const Type *flat_type(const Type *buffer) {
   Context *ctx = buffer->ctx;
   Index last = buffer->shape;
   for (int k = 0; k < last.rank; k++) last.at[k] = dim_add_int(last.at[k], -1);
-  const Dim *extent = is_dense(buffer) ? shape_product(ctx, buffer->shape)
-                                       : dim_add_int(linear_offset(ctx, last, buffer->strides), 1);
+  const Dim *extent = shape_product(ctx, buffer->shape);
+  if (!is_dense(buffer) && !dim_is(extent, 0))
+    extent = dim_add_int(linear_offset(ctx, last, buffer->strides), 1);
   return buffer_type(ctx, buffer->element, SHAPE(extent));
 }
 

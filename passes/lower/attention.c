@@ -1,14 +1,15 @@
 // The schedule of two matmuls with work on rows between them: (f(Q Kᵀ)) V.
 //
-// A task packs one head's Kᵀ and V, and then takes its queries one tile of rows at a time. The
-// scores of those rows never leave the cache. Nothing here knows that f is a softmax, so masks,
-// scales and guards of any spelling come along.
+// A task packs one head's Kᵀ and V, and then takes its queries a few tiles of rows at a time, which
+// share each panel that is read. The scores of those rows never leave the cache. Nothing here knows
+// that f is a softmax, so masks, scales and guards of any spelling come along.
 #include "passes/lower/schedule.h"
 #include "passes/lower/tile_shape.h"
 #include "support/integer.h"
 
 enum {
   TILES_TO_AMORTIZE_PACKING = 8,
+  MOST_TILES_IN_BLOCK = 4,
   ROW_PADDING = 16, // so that the rows of scores do not fall into the same cache sets
 };
 
@@ -22,14 +23,19 @@ typedef struct Attention {
   Tile tile; // what the two products share
   RowSplit split;
 
-  Index head;  // of the current task
-  Value *rows; // [height, row_length]
-  const Dim *first_row, *first_column;
+  const Dim *block_size; // in tiles
+
+  Index head;                          // of the current task
+  Value *rows;                         // [block_size * height, row_length]
+  Share block;                         // its tiles
+  const Dim *top;                      // the query whose scores are the first of `rows`
+  const Dim *first_row, *first_column; // of the current tile
 } Attention;
 
 static void put_score(void *data, const Dim *row, const Dim *column, Value *sum) {
   Attention *a = data;
-  store(&a->l->b, sum, a->rows, SHAPE(row, dim_add(a->first_column, column)));
+  store(&a->l->b, sum, a->rows,
+        SHAPE(dim_add(dim_sub(a->first_row, a->top), row), dim_add(a->first_column, column)));
 }
 
 static void put_mix(void *data, const Dim *row, const Dim *column, Value *sum) {
@@ -44,7 +50,7 @@ static void put_mix(void *data, const Dim *row, const Dim *column, Value *sum) {
 /// Where the scores, and later the weights, of the current rows are.
 static Storage row_storage(const Attention *a) {
   Context *ctx = a->l->b.ctx;
-  return (Storage){a->rows, SHAPE(dim_sub(dim_axis(ctx, a->head.rank), a->first_row),
+  return (Storage){a->rows, SHAPE(dim_sub(dim_axis(ctx, a->head.rank), a->top),
                                   dim_axis(ctx, a->head.rank + 1))};
 }
 
@@ -77,29 +83,32 @@ static Value *pack_right_side(Attention *a, Value *tensor, int width) {
   return packed;
 }
 
+/// `tile.left_offset` is that of query 0.
 static void emit_across_panels(Attention *a, Tile tile, const Dim *columns) {
   Builder *b = &a->l->b;
   For panel = begin_count(b, LOOP_SERIAL, dim_ceildiv_int(columns, tile.width));
   a->first_column = dim_mul_int(panel.i, tile.width);
   tile.right_offset = dim_mul(a->first_column, tile.depth.at[0]);
   if (!tile.columns) tile.columns = piece_size(columns, tile.width, panel.i);
+  For each = begin_for(b, LOOP_SERIAL, a->block.begin, a->block.end, NO_VALUES);
+  a->first_row = take_rows(b, &tile, a->split, each.i);
+  tile.left_offset = dim_add(tile.left_offset, dim_mul(a->first_row, tile.row_stride));
   emit_tile(a->l, &tile);
+  end_for(b, each, NO_VALUES);
   end_for(b, panel, NO_VALUES);
 }
 
-static void emit_query_tile(Attention *a, const Dim *index, Value *keys, Value *values) {
+static void emit_block(Attention *a, Value *keys, Value *values) {
   Builder *b = &a->l->b;
   Strided q = a->queries;
   int rank = q.strides.rank;
-  Tile common = a->tile;
-  a->first_row = take_rows(b, &common, a->split, index);
+  a->top = first_row_of(b, a->split, a->block.begin);
 
-  Tile scores = common;
+  Tile scores = a->tile;
   scores.width = a->key_width;
   scores.depth = SHAPE(size_of(operand(a->first, 0), -1));
   scores.left = q.buffer;
-  scores.left_offset =
-      dim_add(q.offset, linear_offset(b->ctx, shape_join(a->head, SHAPE(a->first_row)), q.strides));
+  scores.left_offset = dim_add(q.offset, linear_offset(b->ctx, a->head, q.strides));
   scores.row_stride = q.strides.at[rank - 2];
   scores.depth_strides = SHAPE(q.strides.at[rank - 1]);
   scores.right = keys;
@@ -107,15 +116,16 @@ static void emit_query_tile(Attention *a, const Dim *index, Value *keys, Value *
   scores.sink = (Sink){put_score, a, true};
   emit_across_panels(a, scores, a->key_count);
 
-  For row = begin_count(b, LOOP_SERIAL, common.rows);
-  emit_weights(a, dim_add(a->first_row, row.i));
+  const Dim *end = dim_min(first_row_of(b, a->split, a->block.end), a->query_count);
+  For row = begin_for(b, LOOP_SERIAL, a->top, end, NO_VALUES);
+  emit_weights(a, row.i);
   end_for(b, row, NO_VALUES);
 
-  Tile mix = common;
+  Tile mix = a->tile;
   mix.width = a->value_width;
   mix.depth = SHAPE(a->key_count);
   mix.left = flat_view(b, a->rows);
-  mix.left_offset = number(b, 0);
+  mix.left_offset = dim_mul_int(dim_mul(a->top, a->row_length), -1);
   mix.row_stride = a->row_length;
   mix.depth_strides = SHAPE(number(b, 1));
   mix.right = values;
@@ -127,9 +137,14 @@ static void emit_tiled(Attention *a, const Dim *shares, const Dim *share) {
   Builder *b = &a->l->b;
   Value *keys = pack_right_side(a, operand(a->first, 1), a->key_width);
   Value *values = pack_right_side(a, operand(a->second, 1), a->value_width);
-  For tile = begin_share(b, a->split.tiles, shares, share);
-  emit_query_tile(a, tile.i, keys, values);
-  end_for(b, tile, NO_VALUES);
+  Share own = name_share(b, a->split.tiles, shares, share);
+  For block = begin_count(b, LOOP_SERIAL, dim_ceildiv(dim_sub(own.end, own.begin), a->block_size));
+  const Dim *begin = dim_add(own.begin, dim_mul(block.i, a->block_size)), *zero = number(b, 0);
+  a->block.begin = name_dim(b, "first_tile", begin, zero, a->split.tiles);
+  a->block.end = name_dim(b, "end_tile", dim_min(dim_add(begin, a->block_size), own.end), zero,
+                          a->split.tiles);
+  emit_block(a, keys, values);
+  end_for(b, block, NO_VALUES);
 }
 
 // --- A few queries, as in decoding: packing would cost more than the products
@@ -139,7 +154,7 @@ static void emit_untiled(Attention *a) {
   Builder *b = &l->b;
   For query = begin_count(b, LOOP_SERIAL, a->query_count);
   Index row = shape_join(a->head, SHAPE(query.i));
-  a->first_row = query.i;
+  a->top = query.i;
   For key = begin_count(b, LOOP_INDEPENDENT, a->key_count);
   Value *score = element(l, result(a->first, 0), shape_join(row, SHAPE(key.i)));
   store(b, score, a->rows, SHAPE(number(b, 0), key.i));
@@ -155,7 +170,7 @@ static void emit_untiled(Attention *a) {
 static void emit_task(Attention *a, const Dim *shares, const Dim *share) {
   Builder *b = &a->l->b;
   a->rows = alloc_buffer(b, element_of(result(a->first, 0)),
-                         SHAPE(number(b, a->tile.height), a->row_length));
+                         SHAPE(dim_mul_int(a->block_size, a->tile.height), a->row_length));
   Value *few = a->queries.buffer ? holds_le(b, a->query_count, number(b, THIN_ROWS))
                                  : constant_bool(b, true);
   Op *branch = begin_if(b, few);
@@ -185,6 +200,13 @@ bool emit_attention(Lowering *l, const Stage *scores, const Stage *mixing) {
   a.split = split_rows(b, &a.tile, a.query_count);
   a.row_length =
       dim_add_int(dim_mul_int(dim_ceildiv_int(a.key_count, a.key_width), a.key_width), ROW_PADDING);
+
+  // While the packed sides fit in the cache, a single tile's scores stay closer still.
+  const Dim *packed = dim_mul(
+      a.key_count, dim_add(size_of(operand(a.first, 0), -1), size_of(result(a.second, 0), -1)));
+  const Dim *spills = dim_step(dim_add_int(packed, -l->target.l2_bytes / 2 / element_bytes(type)));
+  a.block_size = name_dim(b, "block", dim_add_int(dim_mul_int(spills, MOST_TILES_IN_BLOCK - 1), 1),
+                          number(b, 1), number(b, MOST_TILES_IN_BLOCK));
 
   const Dim *head_count = shape_product(b->ctx, heads), *shares = number(b, 1);
   if (a.queries.buffer) {

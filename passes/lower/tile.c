@@ -91,17 +91,50 @@ static Index register_position(Builder *b, const Tile *t, int k, const Dim *lane
   return SHAPE(number(b, k * lanes / t->width), dim_add_int(lane, k * lanes % t->width));
 }
 
-static void emit_sums(Lowering *l, const Tile *t, Variant variant, Value *sums) {
-  Builder *b = &l->b;
-  int lanes = lanes_of(l->target, t), last = t->depth.rank - 1;
-  int64_t steps = variant.is_main ? unrolling(l->target, t) : 1;
-  For lane = begin_count(b, LOOP_VECTOR, number(b, lanes));
-  Values totals = {0};
-  Value *zero = constant_int(b, scalar_type(b->ctx, sum_element(t)), 0);
-  for (int k = 0; k < variant.height * t->width / lanes; k++)
-    PUSH(b->ctx->arena, totals,
-         t->partial ? load(b, sums, register_position(b, t, k, lane.i, lanes)) : zero);
+/// A multiply-add waits for the one before it. A tile with too few sums to hide that keeps several
+/// sets of them, which take the steps in turn.
+static int count_chains(const Tile *t, int sums) {
+  enum { IN_FLIGHT = 8, MOST_CHAINS = 4 };
+  const Dim *innermost = t->depth.rank ? t->depth.at[t->depth.rank - 1] : NULL;
+  if (!innermost || !dim_is_constant(innermost) || innermost->constant < 8 * MOST_CHAINS) return 1;
+  return (int)gcd_int(innermost->constant, 2 * sums > IN_FLIGHT   ? 1
+                                           : 4 * sums > IN_FLIGHT ? 2
+                                                                  : MOST_CHAINS);
+}
 
+static Values add_in_chains(Builder *b, const Tile *t, int chains, const Dim *lane, int lanes,
+                            Values first) {
+  int last = t->depth.rank - 1, count = first.count;
+  Values all = first, next = {0};
+  Value *zero = constant_int(b, first.items[0]->type, 0);
+  while (all.count < chains * count) PUSH(b->ctx->arena, all, zero);
+  Shape depth = t->depth;
+  depth.at[last] = dim_floordiv_int(depth.at[last], chains);
+  Nest nest = begin_nest(b, LOOP_SERIAL, depth, all);
+  for (int chain = 0; chain < chains; chain++) {
+    Index k = nest.index;
+    k.at[last] = dim_add_int(dim_mul_int(k.at[last], chains), chain);
+    if (t->prefetch.position) emit_prefetches(b, t, step_at(b, t, k), lines_per_step(t));
+    Values own =
+        add_step(b, t, k, lane, lanes, (Values){nest.carried.items + chain * count, count, 0});
+    FOR_EACH (sum, own) PUSH(b->ctx->arena, next, sum);
+  }
+  all = end_nest(b, &nest, next);
+  Values totals = {0};
+  for (int k = 0; k < count; k++) {
+    Value *total = all.items[k];
+    for (int j = k + count; j < all.count; j += count)
+      total = binary(b, OP_ADD, total, all.items[j]);
+    PUSH(b->ctx->arena, totals, total);
+  }
+  return totals;
+}
+
+static Values add_in_order(Lowering *l, const Tile *t, Variant variant, const Dim *lane, int lanes,
+                           Values totals) {
+  Builder *b = &l->b;
+  int last = t->depth.rank - 1;
+  int64_t steps = variant.is_main ? unrolling(l->target, t) : 1;
   Shape depth = t->depth;
   if (steps > 1) depth.at[last] = dim_floordiv_int(depth.at[last], steps);
   Nest nest = begin_nest(b, LOOP_SERIAL, depth, totals);
@@ -111,7 +144,22 @@ static void emit_sums(Lowering *l, const Tile *t, Variant variant, Value *sums) 
     emit_prefetches(b, t, step_at(b, t, k), variant.is_main ? 1 : lines_per_step(t));
   For step = begin_for(b, LOOP_UNROLLED, number(b, 0), number(b, steps), nest.carried);
   if (steps > 1) k.at[last] = dim_add(k.at[last], step.i);
-  totals = end_nest(b, &nest, end_for(b, step, add_step(b, t, k, lane.i, lanes, step.carried)));
+  return end_nest(b, &nest, end_for(b, step, add_step(b, t, k, lane, lanes, step.carried)));
+}
+
+static void emit_sums(Lowering *l, const Tile *t, Variant variant, Value *sums) {
+  Builder *b = &l->b;
+  int lanes = lanes_of(l->target, t);
+  For lane = begin_count(b, LOOP_VECTOR, number(b, lanes));
+  Values totals = {0};
+  Value *zero = constant_int(b, scalar_type(b->ctx, sum_element(t)), 0);
+  for (int k = 0; k < variant.height * t->width / lanes; k++)
+    PUSH(b->ctx->arena, totals,
+         t->partial ? load(b, sums, register_position(b, t, k, lane.i, lanes)) : zero);
+
+  int chains = count_chains(t, totals.count);
+  totals = chains > 1 ? add_in_chains(b, t, chains, lane.i, lanes, totals)
+                      : add_in_order(l, t, variant, lane.i, lanes, totals);
 
   FOR_EACH (total, totals) store(b, total, sums, register_position(b, t, total_at, lane.i, lanes));
   end_for(b, lane, NO_VALUES);
@@ -209,12 +257,16 @@ RowSplit split_rows(Builder *b, Tile *tile, const Dim *rows) {
   return split;
 }
 
-const Dim *take_rows(Builder *b, Tile *tile, RowSplit split, const Dim *k) {
-  const Dim *rows = dim_add(split.base, dim_step(dim_add_int(dim_sub(split.extra, k), -1)));
-  tile->rows = name_dim(b, "rows", rows, number(b, tile->shortest), number(b, tile->height));
+const Dim *first_row_of(Builder *b, RowSplit split, const Dim *k) {
   if (dim_is(split.extra, 0)) return dim_mul(k, split.base);
   const Dim *first = dim_add(dim_mul(k, split.base), dim_min(k, split.extra));
   return name_dim(b, "first_row", first, number(b, 0), NULL);
+}
+
+const Dim *take_rows(Builder *b, Tile *tile, RowSplit split, const Dim *k) {
+  const Dim *rows = dim_add(split.base, dim_step(dim_add_int(dim_sub(split.extra, k), -1)));
+  tile->rows = name_dim(b, "rows", rows, number(b, tile->shortest), number(b, tile->height));
+  return first_row_of(b, split, k);
 }
 
 Prefetch plan_prefetch(Lowering *l, const Tile *tile, const Dim *tiles, const Dim *block) {

@@ -51,6 +51,7 @@ typedef struct RowSplit {
 } RowSplit;
 /// Also sets the tile's `shortest`.
 RowSplit split_rows(Builder *b, Tile *tile, const Dim *rows);
+const Dim *first_row_of(Builder *b, RowSplit split, const Dim *k);
 /// Sets the tile's `rows` to those of the k-th, and returns its first row.
 const Dim *take_rows(Builder *b, Tile *tile, RowSplit split, const Dim *k);
 

@@ -87,3 +87,10 @@ def test_a_variance_far_from_zero():
     centered = x - x.mean(1, np.float64, keepdims=True)
     wanted = centered / np.sqrt(centered.var(1, keepdims=True) + 1e-5) * noise(64)
     check(model, {"x": x}, expected=[[f32(wanted)]], error=1e-4)
+
+
+def test_parts_of_an_empty_concatenation():
+    model = model_of(
+        "(float[2,3,0,n] a, float[2,3,0,31] b) => (float[2,3,0,?] y) { y = Concat<axis=3>(b, a, b) }"
+    )
+    check(model, {"a": noise(2, 3, 0, 4), "b": noise(2, 3, 0, 31)})

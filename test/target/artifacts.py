@@ -105,6 +105,15 @@ def test_another_format_version_is_refused():
     refused(lambda: artifact.run({}), "format version 99", "compile the model again")
 
 
+def test_empty_buffers_at_one_address_bring_no_warning():
+    model = model_of(
+        """(float[0,8,n] x, float[0,n,m] k, float[0,m,p] v) => (float[0,8,p] y) {
+        q = Mul(x, x)  s = MatMul(q, k)  w = Neg(s)  y = MatMul(w, v) }"""
+    )
+    feed = {"x": noise(0, 8, 3), "k": noise(0, 3, 4), "v": noise(0, 4, 5)}
+    assert Portable(model).run(feed)[0].shape == (0, 8, 5)
+
+
 def test_names_stay_text_in_c():
     model = model_of("(float[n] x, int64[m] i) => (float[m] y) { y = Gather(x, i) }")
     name = 'a */ #error\n#error "??/\\'

@@ -53,6 +53,12 @@ static const char *signature(Writer *w, const Op *function) {
 
 static void write_call(Writer *w, const Op *op, const Op *callee) {
   Texts arguments = c_flow(w, op, 0, 0);
+  // Empty buffers may share an address, and GCC warns if it sees one name for two `restrict`s.
+  FOR_EACH (value, op->operands) {
+    const char **argument = &arguments.items[op->dims.count + value_at];
+    if (is_buffer(value->type) && find_value(op->operands, value) < value_at)
+      *argument = format(w, "%s(%s, 0, 1)", routine(w, "view"), *argument);
+  }
   int symbols = body_of(callee)->last->dims.count;
   FOR_EACH (value, op->results) {
     if (value->position < symbols)

@@ -91,6 +91,6 @@ def test_a_variance_far_from_zero():
 
 def test_parts_of_an_empty_concatenation():
     model = model_of(
-        "(float[2,3,0,n] a, float[2,3,0,31] b) => (float[2,3,0,?] y) { y = Concat<axis=3>(b, a, b) }"
+        "(float[2,3,0,n] a, float[2,3,0,31] b) => (float[] y) { y = Concat<axis=3>(b, a, b) }"
     )
     check(model, {"a": noise(2, 3, 0, 4), "b": noise(2, 3, 0, 31)})

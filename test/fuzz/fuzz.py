@@ -103,7 +103,7 @@ def report(folder, model, feeds):
 def try_seed(seed, options):
     g, outputs = generate(seed)
     nodes = needed(g.nodes, outputs)
-    others = [["native", level] for level in ("-O0", "-O1", "-O3")] + [["c"]]
+    others = [["native", level] for level in ("-O0", "-O1", "-O3")] + [["c"], ["wide"]]
     others += [["guarded", f"--cpu={cpu}"] for cpu in options.cpu]
     ways = [["guarded"], others[seed % len(others)]]
     for flags in [[options.only[seed % len(options.only)]]] if options.only else ways:

@@ -51,7 +51,8 @@ class Value:
 
     def tolerance(self, feed):
         drift = np.abs(self.shadows[feed].astype(float) - self.arrays[feed]).max(initial=0)
-        return 0 if self.exact else 10 * drift
+        # In a small tensor, the noise of one node may just undo that of another.
+        return 0 if self.exact else max(10 * drift, NOISE / 10 * largest(self.arrays[feed]))
 
     def declared(self, sizes=True):
         """As an input. Axes whose sizes go together have the same symbol."""

@@ -9,13 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 from random import Random
 
-TESTS = Path(__file__).parent.parent
-sys.path.append(str(TESTS / "e2e" / "Inputs"))
+sys.path.append(str(Path(__file__).parent.parent / "e2e" / "Inputs"))
 
 import harness
 import numpy as np
 from onnx import OptionalProto, TensorProto, defs, helper, numpy_helper
 
+TESTS = Path(__file__).parent.parent
 LARGEST = 16384
 
 

@@ -236,7 +236,7 @@ def check_ray():
     """The example, on a cluster that Ray starts on this machine."""
     examples = Path(__file__).parent.parent.parent / "docs" / "examples"
     digits = examples / "digits"
-    script = examples / "ray" / "classify.py"
+    script = examples / "cluster" / "classify.py"
     said = execute(sys.executable, script, digits / "digits.onnx", digits / "twelve.npy")
     assert said.splitlines()[-1].split() == (digits / "twelve.txt").read_text().split(), said
 

@@ -66,7 +66,7 @@ def test_the_best_code_that_the_processor_can_run_is_chosen():
 def test_an_object_on_too_old_a_processor_gives_a_status():
     class OnNehalem(Aarch64):
         flags, linker = ["--emit=object", "--cpu=x86-64-v3"], ["gcc"]
-        runner = ["qemu-x86_64", "-cpu", "Nehalem", "./program"]
+        runner = ("qemu-x86_64", "-cpu", "Nehalem", "./program")
 
     artifact = OnNehalem(onnx.load(DIGITS / "digits.onnx"))
     refused(lambda: artifact.run({"images": np.load(DIGITS / "three.npy")}), "status 9")

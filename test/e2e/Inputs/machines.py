@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-from harness import Artifact, Failure
+from harness import Artifact, Failure, cairn
 from onnx import helper
 
 HERE = Path(__file__).resolve().parent
@@ -82,21 +82,32 @@ def read_tensor(file):
     return np.frombuffer(file.read(size), element, shape.prod()).reshape(shape)
 
 
+class Wide(Artifact):
+    """Lowered for AVX-512, and then compiled for this machine, where LLVM may split its vectors."""
+
+    file, flags = "model.cairn", ("--cpu=x86-64-v4", "--stop-after=legalize-index")
+
+    def __init__(self, model, *flags):
+        super().__init__(model, *flags)
+        lowered, self.path = self.path, self.folder / "model.so"
+        cairn("compile", lowered, "-o", self.path)
+
+
 class Aarch64(Linked):
-    flags = ["--emit=object", "--target=aarch64-linux-gnu"]
-    linker, runner = ["aarch64-linux-gnu-gcc", "-static"], ["qemu-aarch64", "./program"]
+    flags = ("--emit=object", "--target=aarch64-linux-gnu")
+    linker, runner = ("aarch64-linux-gnu-gcc", "-static"), ("qemu-aarch64", "./program")
 
 
 class CortexM(Linked):
-    flags = ["--emit=object", "--target=thumbv7em-none-eabihf", "--cpu=cortex-m4"]
-    linker = [
-        *"arm-none-eabi-gcc -mcpu=cortex-m4 -mfloat-abi=hard --specs=rdimon.specs".split(),
-        *["-T", BOARD / "board.ld", BOARD / "board.c"],
-    ]
+    flags = ("--emit=object", "--target=thumbv7em-none-eabihf", "--cpu=cortex-m4")
+    linker = (
+        *("arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mfloat-abi=hard", "--specs=rdimon.specs"),
+        *("-T", BOARD / "board.ld", BOARD / "board.c"),
+    )
     runner = (
-        "qemu-system-arm -M mps2-an386 -display none -serial none -monitor none -nic none"
-        " -semihosting -kernel program"
-    ).split()
+        *("qemu-system-arm", "-M", "mps2-an386", "-semihosting", "-kernel", "program"),
+        *("-display", "none", "-serial", "none", "-monitor", "none", "-nic", "none"),
+    )
 
 
 class Wasm(Linked):
@@ -107,6 +118,7 @@ class Wasm(Linked):
 MACHINES = {
     "native": Artifact,
     "guarded": Linked,
+    "wide": Wide,
     "c": Portable,
     "c-by-clang": PortableByClang,
     "aarch64": Aarch64,

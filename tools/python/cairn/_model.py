@@ -22,7 +22,7 @@ from cairn._native import (
     decode,
     runtime,
 )
-from cairn._values import Arguments, Array, Result, lend_buffer, numpy_dtype
+from cairn._values import Arguments, Array, Result, filled_part, lend_buffer, numpy_dtype
 
 ONNX_NAMES = {"float32": "float", "float64": "double", "object": "string"}
 
@@ -130,7 +130,7 @@ class Model:
         if error is not None:
             raise RunError(error)
         return [
-            lent[k][(*map(slice, outputs[k].tensor.shape[: lent[k].ndim]), ...)]
+            filled_part(lent[k], outputs[k].tensor)
             if k in lent
             else results[k].read(results[k].value)
             for k in wanted

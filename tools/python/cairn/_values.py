@@ -72,7 +72,7 @@ class Arguments:
         if declared.dtype == STRING:
             texts = [text if isinstance(text, bytes) else encode(text) for text in array.flat]
             pointers = (ctypes.c_char_p * len(texts))(*texts)
-            array = np.frombuffer(pointers, np.uintp).reshape(array.shape)
+            array = np.frombuffer(memoryview(pointers).cast("B"), np.uintp).reshape(array.shape)
         elif is_signed_nibble(dtype):
             array = array.astype(np.int8)
         is_dense = array.flags.c_contiguous and array.flags.aligned
@@ -108,6 +108,12 @@ def lend_buffer(tensor: Tensor, buffer: Array, declared: Declaration) -> None:
     set_strides(tensor, buffer)
 
 
+def filled_part(buffer: Array, tensor: Tensor) -> Array:
+    corner: Any = (*map(slice, tensor.shape[: buffer.ndim]), ...)
+    part: Array = buffer[corner]
+    return part
+
+
 class Result:
     """An output, which is released when the last array that looks at it goes."""
 
@@ -127,7 +133,7 @@ class Result:
             return np.array(list(map(decode, texts)), object).reshape(shape)
         memory = (ctypes.c_char * (count * dtype.itemsize)).from_address(tensor.data)
         memory.owner = self  # type: ignore[attr-defined]
-        array = np.frombuffer(memory, dtype).reshape(shape)
+        array = np.frombuffer(memoryview(memory), dtype).reshape(shape)
         return array.view(np.int8).astype(dtype) if is_signed_nibble(dtype) else array
 
     def read(self, value: Value) -> Any:

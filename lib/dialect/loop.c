@@ -138,8 +138,9 @@ Value *root_buffer(Value *buffer) {
 
 // --- Others
 
-Value *dot(Builder *b, Element part, Value *left, Value *right, Value *sum) {
+Value *dot(Builder *b, Element part, bool is_loose, Value *left, Value *right, Value *sum) {
   Value *next = emit_value(b, OP_DOT, VALUES(left, right, sum), NO_DIMS, sum->type);
+  if (is_loose) set_flag(next->op, "loose");
   set_text(next->op, "part", element_name(part));
   return next;
 }

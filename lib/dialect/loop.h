@@ -65,7 +65,7 @@ Value *flat_view(Builder *b, Value *buffer);
 Value *root_buffer(Value *buffer);
 
 /// See OP_DOT.
-Value *dot(Builder *b, Element part, Value *left, Value *right, Value *sum);
+Value *dot(Builder *b, Element part, bool is_loose, Value *left, Value *right, Value *sum);
 Element dot_part(const Op *op);
 static inline bool is_dot_part(Element part) { return part == U8 || part == I16 || part == BF16; }
 static inline Element dot_sum_element(Element part) { return is_float(part) ? F32 : I32; }

@@ -21,6 +21,10 @@ int target_lanes(Target target, Element element);
 
 /// Whether `loop.dot` on such parts is an instruction, for whole vectors.
 bool target_has_dot(Target target, Element part);
+/// The same for a {loose} one of bytes.
+static inline bool target_has_loose_dot(Target target) {
+  return target_has_dot(target, I16) && target.vector_bits > 128;
+}
 /// Whether instructions convert between f16 and f32.
 bool target_has_half(Target target);
 

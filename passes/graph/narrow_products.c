@@ -21,7 +21,7 @@ enum { BYTE_SHIFT = 128, DEEPEST_EXACT = INT32_MAX / (255 * 255) };
 typedef struct Narrower {
   Builder b;
   Op *op;
-  bool has_dot[ELEMENT_END];
+  bool has_dot[ELEMENT_END], has_loose_dot;
 } Narrower;
 
 /// (codes - zero) * scale, each in the operand's shape. An integer product has no scale.
@@ -107,10 +107,25 @@ static Value *with_whole_words(Builder *b, Value *x, int axis) {
   return view_filled(b, x, shape, identity_index(b->ctx, shape.rank), (Scalar){0});
 }
 
-static bool suits(const Narrower *n, Element part) {
+/// Whether the codes, as i8, lie within ±64. Quantisers make them so with `reduce_range`.
+static bool has_spare_bit(Value *codes) {
+  const Op *data = defined_by(source_tensor(codes), OP_DATA);
+  const Blob *blob = data ? get_blob(data, "data") : NULL;
+  if (!blob || !blob->bytes || (element_of(codes) != I8 && element_of(codes) != U8)) return false;
+  int offset = element_of(codes) == I8 ? 64 : 64 - BYTE_SHIFT;
+  for (size_t k = 0; k < blob->size; k++)
+    if ((uint8_t)(((const uint8_t *)blob->bytes)[k] + offset) > 2 * 64) return false;
+  return true;
+}
+
+static bool has_whole_words(const Narrower *n, Element part) {
   const Dim *depth = size_of(operand(n->op, 1), -2);
-  return n->has_dot[part] && depth->constant &&
+  return depth->constant &&
          (get_int(n->op, "groups", 1) == 1 || depth->constant % parts_of(part) == 0);
+}
+
+static bool suits(const Narrower *n, Element part) {
+  return n->has_dot[part] && has_whole_words(n, part);
 }
 
 static Value *narrow_product(Narrower *n, Value *left, Value *right) {
@@ -174,6 +189,7 @@ static Value *byte_product(Narrower *n, Factor x, Factor w) {
   if (!x_zero || !w_zero || (is_conv && (x_range.low != x_range.high || !is_symmetric)))
     return NULL;
   Value *sums = narrow_product(n, left.codes, right.codes);
+  if (!n->has_dot[U8]) set_flag(sums->op, "loose");
   if (is_conv)
     set_int(sums->op, "fill", x_range.low + (is_signed(element_of(x.codes)) ? BYTE_SHIFT : 0));
   sums = less_product(b, sums, x_zero,
@@ -195,7 +211,8 @@ static Value *integer_product(Narrower *n) {
     Shape depth = shape_slice(shape_of(w.codes), 0, rank_of(w.codes) - 1);
     if (!x_scale || !w_scale || shape_static_count(depth) > DEEPEST_EXACT) return NULL;
   }
-  Value *sums = suits(n, U8) ? byte_product(n, x, w) : NULL;
+  bool has_bytes = n->has_dot[U8] || (n->has_loose_dot && has_spare_bit(w.codes));
+  Value *sums = has_bytes && has_whole_words(n, U8) ? byte_product(n, x, w) : NULL;
   if (!sums) {
     Value *left = centered(b, x, I16);
     sums = narrow_product(n, left, centered(b, w, I16));
@@ -216,7 +233,7 @@ static Value *rounded_product(Narrower *n) {
 
 static void narrow_products(PassRun *run) {
   static const Element parts[] = {U8, I16, BF16};
-  Narrower n = {0};
+  Narrower n = {.has_loose_dot = target_has_loose_dot(target_of(run->module))};
   for (int k = 0; k < COUNT_OF(parts); k++)
     n.has_dot[parts[k]] =
         run->options[OPTION_ANY_TARGET] || target_has_dot(target_of(run->module), parts[k]);

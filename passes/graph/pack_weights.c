@@ -5,6 +5,8 @@
 //
 // A convolution becomes a product whose left side is a sliding view of its padded input, or a
 // graph.winograd where that is cheaper. A depthwise one stays. fold-constants computes the copies.
+#include <string.h>
+
 #include "dialect/access.h"
 #include "passes/graph/domain.h"
 #include "passes/graph/panels.h"
@@ -248,7 +250,7 @@ static void pack_weights(PassRun *run) {
     Value *packed = op->kind == OP_MATMUL ? pack_matmul(&p, op) : pack_conv(&p, op);
     if (!packed) continue;
     FOR_EACH (attr, op->attrs)
-      if (is_product_choice(attr.name)) set_attr(packed->op, attr);
+      if (is_product_choice(attr.name) || !strcmp(attr.name, "loose")) set_attr(packed->op, attr);
     replace_op(op, packed);
   }
 }

@@ -89,7 +89,9 @@ static Value *expand_dot(Builder *b, const Op *op) {
   Target target = target_of(enclosing(op, OP_MODULE));
   Element part = dot_part(op);
   Value *sum = operand(op, 2);
-  if (target_has_dot(target, part) && sum->type->lanes == target_lanes(target, I32)) return NULL;
+  bool is_fast = target_has_dot(target, part) ||
+                 (part == U8 && has_attr(op, "loose") && target_has_loose_dot(target));
+  if (is_fast && sum->type->lanes == target_lanes(target, I32)) return NULL;
   for (int k = 0; k < element_bytes(I32) / element_bytes(part); k++) {
     Value *left = part_of_word(b, operand(op, 0), part, k);
     sum = multiply_add(b, left, part_of_word(b, operand(op, 1), part == U8 ? I8 : part, k), sum);

@@ -346,6 +346,7 @@ bool emit_product(Lowering *l, const Stage *stage) {
   if (!p.is_packed && (is_thin_matmul(op) || part != element_of(result(op, 0)))) return false;
   p.parts = element_bytes(element_of(result(op, 0))) / element_bytes(part);
   p.tile.part = p.parts > 1 ? part : NO_ELEMENT;
+  p.tile.is_loose = has_attr(op, "loose");
 
   Strided left = strided_operand(b, operand(op, 0)), right = strided_operand(b, operand(op, 1));
   p.is_stored = p.is_packed && right.buffer && is_contiguous(operand(op, 1));

@@ -81,7 +81,8 @@ static Values add_step(Builder *b, const Tile *t, Index k, const Dim *lane, int 
     FOR_EACH (column, right) {
       Value *sum = sums.items[next.count];
       PUSH(b->ctx->arena, next,
-           t->part ? dot(b, t->part, left, column, sum) : multiply_add(b, left, column, sum));
+           t->part ? dot(b, t->part, t->is_loose, left, column, sum)
+                   : multiply_add(b, left, column, sum));
     }
   }
   return next;

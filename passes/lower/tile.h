@@ -23,6 +23,7 @@ typedef struct Tile {
   int height, width;
   Shape depth;  // the axes of k
   Element part; // if set, both sides are words of such parts, and `dot` multiplies them
+  bool is_loose;
 
   // The left side is read where it is, one scalar at a time.
   Value *left; // one-dimensional

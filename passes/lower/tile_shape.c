@@ -13,7 +13,9 @@ enum {
   MANY_ROWS = 840,    // what an unknown number counts as: every height up to 8 divides it
 };
 
-bool adds_apart(Target target, Element part) { return part == I16 && !target_has_dot(target, U8); }
+bool adds_apart(Target target, Element part) {
+  return (part == I16 || part == U8) && !target_has_dot(target, U8);
+}
 
 Target target_for_parts(Target target, Element part) {
   target.registers -= adds_apart(target, part);

@@ -31,6 +31,20 @@ def test_integer_matmul_is_exact_at_the_extremes():
         compare("y", y, wanted[1][0], 0)
 
 
+def test_weights_with_a_spare_bit_and_without():
+    x = np.vstack([np.full((1, 96), 255, U8), codes(U8, 12, 96)])
+    for right, middle, reach in (I8, 0, 64), (I8, 0, 65), (U8, 128, 64), (U8, 64, 63):
+        w = codes(I8, 96, 40, limit=60).astype(np.int32)
+        w[:, 0], w[:, 1] = reach, -reach
+        model = model_of(
+            "(uint8[m,96] x) => (int32[m,40] y) { y = MatMulInteger(x, w, zx, zw) }",
+            w=(w + middle).astype(right),
+            zx=U8(9),
+            zw=right(middle),
+        )
+        check(model, {"x": x}, expected=[[(x.astype(np.int32) - 9) @ w]])
+
+
 def test_integer_convolution_pads_with_the_zero_point():
     for attributes, shape in [
         ("pads=[1,2,0,1], strides=[1,2]", (20, 6, 3, 3)),

@@ -116,8 +116,8 @@ bool dim_uses(const Dim *d, const Dim *leaf);
 void dim_collect_symbols(const Dim *d, Values *symbols);
 /// The s in d = s * leaf + rest, where neither s nor the rest uses `leaf`; NULL if there is none.
 const Dim *dim_slope(const Dim *d, const Dim *leaf);
-/// An expression without `symbol` that is at least (at most) `d` over the symbol's bounds, or NULL.
+/// An expression without `symbol` that is at least `d` over the symbol's bounds, or NULL.
 const Dim *dim_upper_bound(const Dim *d, Value *symbol);
-const Dim *dim_lower_bound(const Dim *d, Value *symbol);
+
 /// Joins n * floordiv(x, n) + mod(x, n) back into x wherever that shortens `d`.
 const Dim *dim_recombine(const Dim *d);

@@ -139,4 +139,3 @@ static const Dim *bound(const Dim *d, Value *symbol, bool upper) {
 }
 
 const Dim *dim_upper_bound(const Dim *d, Value *symbol) { return bound(d, symbol, true); }
-const Dim *dim_lower_bound(const Dim *d, Value *symbol) { return bound(d, symbol, false); }

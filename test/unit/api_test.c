@@ -75,6 +75,40 @@ TEST(threads_compile_loops_in_contexts_of_their_own) {
   for (int k = 0; k < 4; k++) assert_true(answers[k] == 81);
 }
 
+TEST(text_is_read_and_rewritten) {
+  const char text[] = "func @f(%n: index, %x: tensor<[n, 2], f32>) {entry} {\n"
+                      "  %y = neg %x {note = 1} : tensor<[n, 2], f32>\n  return %y\n}";
+  cairn_context *context = cairn_context_create();
+  cairn_module *module =
+      cairn_module_load_memory(cairn_options_create(context), text, strlen(text), NULL);
+  cairn_region *body = cairn_op_region(cairn_module_entry(module), 0);
+  cairn_op *neg = cairn_region_first(body), *end = cairn_op_next(neg);
+  cairn_ssa *y = cairn_op_result(neg, 0);
+  assert_string_equal(cairn_op_symbol(cairn_op_parent(neg)), "f");
+  assert_string_equal(cairn_op_attr_name(neg, 0), "note");
+  assert_string_equal(cairn_ssa_name(y), "y");
+  assert_string_equal(cairn_type_text(cairn_ssa_type(y)), "tensor<[n, 2], f32>");
+  int64_t width = 0;
+  assert_true(cairn_dim_is_constant(cairn_type_size(cairn_ssa_type(y), 1), &width) && width == 2);
+
+  const cairn_dim *count = cairn_dim_apply("*", cairn_ssa_dim(cairn_region_arg(body, 0)),
+                                           cairn_dim_constant(context, width));
+  assert_string_equal(cairn_dim_text(count), "2 * n");
+  cairn_builder *b = cairn_builder_before(end);
+  cairn_ssa *flat = cairn_build_cast(b, cairn_build_reshape(b, y, 1, &count), CAIRN_I32);
+  cairn_ssa_set_name(flat, "flat");
+  const cairn_dim *axis = cairn_dim_axis(context, 0);
+  cairn_op_set_operand(
+      end, 0,
+      cairn_op_add_result(cairn_build(b, "graph.view", 1, &flat, 1, &axis), cairn_ssa_type(flat)));
+  assert_true(cairn_module_verify(module));
+  assert_non_null(strstr(cairn_op_text(cairn_module_op(module)),
+                         "graph.view %flat [$0] : tensor<[2 * n], i32>"));
+  cairn_op_erase(neg);
+  assert_non_null(strstr(cairn_context_error(context)->text, "while it has users"));
+  cairn_context_destroy(context);
+}
+
 static void count_error(const cairn_diagnostic *error, void *count) {
   *(int *)count += !!*error->text;
 }
@@ -110,6 +144,7 @@ TEST(a_mistake_is_one_message) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(threads_compile_loops_in_contexts_of_their_own),
+      cmocka_unit_test(text_is_read_and_rewritten),
       cmocka_unit_test(a_mistake_is_one_message),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -274,7 +274,9 @@ static bool is_bounded(World *w, const Expression *e) {
   Value *symbol = w->symbols[random_in(&w->random, 0, SYMBOLS - 1)];
   const Dim *leaf = dim_symbol(symbol);
   if (!dim_as_symbol(leaf)) return false;
-  const Dim *low = dim_lower_bound(e->dim, symbol), *high = dim_upper_bound(e->dim, symbol);
+  const Dim *high = dim_upper_bound(e->dim, symbol);
+  const Dim *low = dim_upper_bound(dim_mul_int(e->dim, -1), symbol);
+  if (low) low = dim_mul_int(low, -1);
   if (low) CHECK(w, e, low, !dim_uses(low, leaf) && evaluate(w, low, point) <= e->values[point]);
   if (high)
     CHECK(w, e, high, !dim_uses(high, leaf) && e->values[point] <= evaluate(w, high, point));

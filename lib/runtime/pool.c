@@ -5,9 +5,6 @@
 // end of the others'. The caller waits for the tasks, not for the workers: one that is asleep,
 // descheduled or lost in a fork holds nothing up, as its share is stolen.
 //
-// A job that repeats the one before it, as a recurrent layer's steps do, goes through each share
-// the other way. It then starts with the weights that are still in the cache.
-//
 // A thread reads the job only after claiming one of its tasks. The job cannot end before that task
 // is counted as done, so a late worker never mixes two jobs.
 
@@ -49,8 +46,7 @@ struct cairn_pool {
   atomic_int sleepers;
   cairn_task *task;
   void *closure;
-  int64_t first_index, task_count;
-  atomic_bool is_reversed; // only a hint, so a late worker may read it early
+  int64_t first_index;
   alignas(LINE) atomic_uint unfinished;
   Worker workers[];
 };
@@ -78,8 +74,7 @@ static void run_tasks(cairn_pool *pool, int32_t self) {
   unsigned done = 0;
   for (int32_t k = 0; k < pool->count; k++) {
     Worker *owner = &pool->workers[(self + k) % pool->count];
-    bool from_front = (k == 0) != atomic_load_explicit(&pool->is_reversed, memory_order_relaxed);
-    for (uint32_t task; claim(owner, from_front, &task); done++)
+    for (uint32_t task; claim(owner, k == 0, &task); done++)
       pool->task(pool->closure, pool->first_index + task, self);
   }
   if (done) atomic_fetch_sub(&pool->unfinished, done);
@@ -160,10 +155,6 @@ void cairn_pool_run(void *data, cairn_task *task, void *closure, int64_t count) 
     for (int64_t index = 0; index < count; index++) task(closure, index, 0);
     return;
   }
-  bool repeats = task == pool->task && count == pool->task_count;
-  atomic_store_explicit(&pool->is_reversed, repeats && !atomic_load(&pool->is_reversed),
-                        memory_order_relaxed);
-  pool->task_count = count;
   pool->task = task;
   pool->closure = closure;
   for (int64_t first = 0, part; first < count; first += part) {

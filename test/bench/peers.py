@@ -1,12 +1,13 @@
 """Cairn beside ONNX Runtime, OpenVINO and the other compilers, on published models, in one run.
 
 The contestants take turns for several rounds, and each keeps its best median. Arguments select the
-rows whose names hold them. It prints a Markdown table.
+rows whose names they match. It prints a Markdown table.
 """
 
 import argparse
 import json
 import os
+import re
 import statistics
 import sys
 import time
@@ -161,7 +162,7 @@ def main():
     print("|", " | ".join(["Model", *columns, "Speed-up", "Of peak"]), "|")
     print("|---|" + "--:|" * (len(columns) + 2))
     for name, (find, feed) in ROWS.items():
-        if options.names and not any(part in name for part in options.names):
+        if options.names and not any(re.search(part, name) for part in options.names):
             continue
         times, work = measure(find(), feed, options)
         cells = [f"{times[column]:.1f}" if column in times else "-" for column in columns]

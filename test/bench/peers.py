@@ -115,8 +115,9 @@ def onnx_runtime(path, feed):
 
 
 def peak_gflops():
-    report = cairn("bench", Path(__file__).parent / "peak.cairn", "--json", "--profile")
-    return json.loads(report)["kernels"][0]["gflops_per_second"]
+    """The best of several tries, as a shared machine may give far less for a while."""
+    command = "bench", Path(__file__).parent / "peak.cairn", "--json", "--profile"
+    return max(json.loads(cairn(*command))["kernels"][0]["gflops_per_second"] for _ in range(8))
 
 
 def measure(path, feed, options):

@@ -33,7 +33,7 @@ enum { YMM = 0x06, ZMM = 0xe6 };
 /// One that every processor has, or that only the target's own tools can check.
 #define UNCHECKED(architectures, name)                                                             \
   {                                                                                                \
-    architectures, name, {{0}}                                 \
+    architectures, name, {{0}}                                                                     \
   }
 
 static const Feature FEATURES[] = {

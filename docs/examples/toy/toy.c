@@ -59,7 +59,11 @@ static void *complain(Parser *p, const char *message) {
   return NULL;
 }
 
-static bool accept(Parser *p, char c) { return goes_on(p) && *p->at == c && p->at++; }
+static bool accept(Parser *p, char c) {
+  bool found = goes_on(p) && *p->at == c;
+  p->at += found;
+  return found;
+}
 
 static void expect(Parser *p, char c) {
   char message[] = "expected '?'";

@@ -10,7 +10,7 @@ typedef VEC(Target) Targets;
 /// Describes a machine for each CPU of a list with commas, the most capable first. A NULL triple is
 /// this machine's. A NULL list, or "native", is this machine's CPU, or else the triple's baseline.
 /// An unknown name is a usage error, and gives none.
-Targets llvm_find_targets(Context *ctx, const char *triple, const char *cpus);
+Targets llvm_find_targets(Context *ctx, const char *triple, const char *names);
 /// Whether this machine has all that code for the target may use.
 bool llvm_runs_here(Target target);
 

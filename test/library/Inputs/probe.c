@@ -73,7 +73,8 @@ static void generate_leaky(const cairn_op *function, const cairn_op *call, const
                            cairn_kernel *kernel, void *user) {
   (void)user;
   static char text[1 << 16];
-  FILE *object = getenv("LEAKY_OBJECT") ? fopen(getenv("LEAKY_OBJECT"), "rb") : NULL;
+  const char *path = getenv("LEAKY_OBJECT");
+  FILE *object = path ? fopen(path, "rb") : NULL;
   if (object) {
     *kernel = (cairn_kernel){.object = text, .object_size = fread(text, 1, sizeof text, object)};
     (void)fclose(object);

@@ -8,7 +8,8 @@
 /// A product of narrow parts has other types on its right side and in its result.
 static bool is_narrow_product(const Op *op) {
   Element part = element_of(operand(op, 0));
-  return (op->kind == OP_MATMUL || op->kind == OP_CONV || op->kind == OP_PRODUCT) &&
+  return (op->kind == OP_MATMUL || op->kind == OP_CONV || op->kind == OP_PRODUCT ||
+          op->kind == OP_WINOGRAD) &&
          is_dot_part(part) && element_of(result(op, 0)) == dot_sum_element(part);
 }
 
@@ -175,11 +176,13 @@ static bool verify_winograd(const Op *op) {
   const Value *x = operand(op, 0), *panels = operand(op, 1), *y = result(op, 0);
   int64_t tile = get_int(op, "tile", 0);
   if (tile != 2 && tile != 4) return invalid(op, "needs a {tile} of 2 or 4");
-  if (rank_of(x) != 4 || element_of(x) != F32) return invalid(op, "takes f32 images of rank 4");
-  const Dim *planes = dim_constant(op->ctx, (tile + 2) * (tile + 2));
-  return check_dim_count(op, 2) &&
-         check_operand(op, 1,
-                       SHAPE(size_of(panels, 0), planes, size_of(x, 3), size_of(panels, 3))) &&
+  bool is_exact = element_of(x) == I16 && tile == 2;
+  if (rank_of(x) != 4 || (element_of(x) != F32 && !is_exact))
+    return invalid(op, "takes images of rank 4: f32, or i16 with a {tile} of 2");
+  if (!check_multiplies(op) || !check_dim_count(op, 2)) return false;
+  Shape planes = shape_of_ints(op->ctx, is_exact ? INTS(3, 3) : INTS((tile + 2) * (tile + 2)));
+  Shape plane = SHAPE(dim_floordiv_int(size_of(x, 3), parts_in_word(op)), size_of(panels, -1));
+  return check_operand(op, 1, shape_join(shape_join(SHAPE(size_of(panels, 0)), planes), plane)) &&
          check_panels(op, size_of(panels, 0), size_of(y, 3)) &&
          check_result(op, SHAPE(size_of(x, 0), size_of(y, 1), size_of(y, 2), size_of(y, 3)));
 }

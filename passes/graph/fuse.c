@@ -83,7 +83,7 @@ static void prepare_region(Fusion *fusion) {
 
 // --- Kernels
 
-static void build_kernel(const Fusion *fusion, const Group *group, Values outputs) {
+static void build_kernel(const Fusion *fusion, const Group *group) {
   Builder b = builder_before(group->place);
   b.location = group->domain.root->location;
   Op *kernel = emit(&b, OP_KERNEL, NO_VALUES, NO_DIMS);
@@ -95,8 +95,8 @@ static void build_kernel(const Fusion *fusion, const Group *group, Values output
     Op *copy = clone_op(&b, op, &mapping);
     if (op == group->domain.root) set_flag(copy, "root");
   }
-  emit(&b, OP_YIELD, mapped_values(&mapping, outputs), NO_DIMS);
-  FOR_EACH (value, outputs) {
+  emit(&b, OP_YIELD, mapped_values(&mapping, group->outputs), NO_DIMS);
+  FOR_EACH (value, group->outputs) {
     Value *outside = add_result(kernel, value->type);
     outside->name = value->name;
     replace_uses(value, outside);
@@ -109,16 +109,14 @@ static void fuse_region(Region *region, bool alone) {
   form_groups(&fusion, alone);
 
   // Outputs are found first, while every use is still by an op that has a group.
-  Map outputs_at = {0};
+  Map placed = {0};
   FOR_EACH (group, fusion.groups) {
-    if (group->is_gone) continue;
-    Values *outputs = NEW(fusion.ctx->arena, Values);
-    *outputs = group_outputs(&fusion, group);
-    if (outputs->count) map_put(fusion.ctx->arena, &outputs_at, group->place, outputs);
+    if (!group->is_gone) group->outputs = group_outputs(&fusion, group);
+    if (group->outputs.count) map_put(fusion.ctx->arena, &placed, group->place, group);
   }
   FOR_OPS (op, region) {
-    const Values *outputs = map_get(&outputs_at, op);
-    if (outputs) build_kernel(&fusion, map_get(&fusion.group_of, op), *outputs);
+    const Group *group = map_get(&placed, op);
+    if (group) build_kernel(&fusion, group);
   }
   FOR_OPS_REVERSED (op, region)
     if (computes_tensor(op) || floats_in(&fusion, op)) op_erase(op);

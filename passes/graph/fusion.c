@@ -1,10 +1,12 @@
-// Which ops share a kernel. Three rules, in this order:
+// Which ops share a kernel. Four rules, in this order:
 //
 // 1. Forward: an op joins the group of an operand if it fits that group's domain. This gives
 //    products their epilogues, and puts a norm's or a softmax's sweeps over a row together.
 // 2. Backward: a group of elementwise work that only one group reads, each element once, is
 //    computed where it is read.
 // 3. Attention: a matmul, work on its rows, and a matmul of those rows become one group.
+// 4. Widening: a value that a group would store widened, such as a dequantised one, is stored
+//    narrow and widened where it is read.
 #include "passes/graph/fusion.h"
 
 #include "ir/clone.h"
@@ -171,22 +173,26 @@ static void merge_into(Fusion *fusion, Group *group, Group *reader) {
 
 // --- Backward
 
-static void inline_into_reader(Fusion *fusion, Group *group) {
+/// Of the products' operands, only a right side may be computed as it is packed.
+static bool packs_as_it_goes(const Op *anchor, const Value *value) {
+  if (anchor->kind == OP_CONV || source_tensor(operand(anchor, 0)) == value) return false;
+  return anchor->kind != OP_WINOGRAD || is_integer(element_of(value));
+}
+
+static bool inline_into_reader(Fusion *fusion, Group *group) {
   bool is_plain = true;
   FOR_EACH (op, group->ops) {
-    if (is_anchor(op) || op->kind == OP_REDUCE || op->kind == OP_COPY) return;
+    if (is_anchor(op) || op->kind == OP_REDUCE || op->kind == OP_COPY) return false;
     is_plain = is_plain && has_trait(op, ELEMENTWISE);
   }
   Handover h = find_handover(fusion, group);
-  if (!h.reader || group->ops.count + h.reader->ops.count > MOST_OPS) return;
-  if (!h.is_direct && (h.uses.count > 1 || h.uses.items[0].may_repeat)) return;
-  if (!is_plain && is_anchor(h.reader->domain.root)) return; // it might not vectorize
-  // Of the products' operands, only a right side is computed as it is packed.
+  if (!h.reader || group->ops.count + h.reader->ops.count > MOST_OPS) return false;
+  if (!h.is_direct && (h.uses.count > 1 || h.uses.items[0].may_repeat)) return false;
+  if (!is_plain && is_anchor(h.reader->domain.root)) return false; // it might not vectorize
   FOR_EACH (use, h.uses)
-    if (is_anchor(use.user) && (use.user->kind == OP_CONV || use.user->kind == OP_WINOGRAD ||
-                                source_tensor(operand(use.user, 0)) == h.value))
-      return;
+    if (is_anchor(use.user) && !packs_as_it_goes(use.user, h.value)) return false;
   merge_into(fusion, group, h.reader);
+  return true;
 }
 
 // --- Attention
@@ -224,6 +230,41 @@ static void join_attention(Fusion *fusion, Group *scores) {
   second.reader->domain = joined;
 }
 
+// --- Widening
+
+/// The group's ops that make `output` from a narrower value and do nothing else, last first.
+static Ops widening_ops(const Fusion *fusion, const Group *group, const Value *output) {
+  enum { LONGEST = 4 }; // cast, subtract the zero point, cast, scale
+  Ops ops = {0};
+  for (Op *op = output->op; ops.count < LONGEST; op = operand(op, 0)->op) {
+    if (op == group->domain.root || !has_trait(op, ELEMENTWISE) || scalar_cost(op) > 1 ||
+        result(op, 0)->users.count != 1 || group_of(fusion, operand(op, 0)->op) != group)
+      break;
+    for (int k = 1; k < op->operands.count; k++)
+      if (group_of(fusion, source_tensor(operand(op, k))->op)) return (Ops){0};
+    PUSH(fusion->ctx->arena, ops, op);
+    if (op->kind == OP_CAST &&
+        element_bytes(element_of(operand(op, 0))) < element_bytes(element_of(output)))
+      return ops;
+  }
+  return (Ops){0};
+}
+
+static void leave_widening_to_reader(Fusion *fusion, Group *group, const Value *output) {
+  Arena *arena = fusion->ctx->arena;
+  Ops ops = widening_ops(fusion, group, output);
+  if (!ops.count) return;
+  Group tail = {0};
+  for (int k = ops.count - 1; k >= 0; k--) PUSH(arena, tail.ops, ops.items[k]);
+  FOR_EACH (op, ops) map_put(arena, &fusion->group_of, op, &tail);
+  if (!inline_into_reader(fusion, &tail))
+    FOR_EACH (op, ops) map_put(arena, &fusion->group_of, op, group);
+  int kept = 0;
+  FOR_EACH (op, group->ops)
+    if (group_of(fusion, op) == group) group->ops.items[kept++] = op;
+  group->ops.count = kept;
+}
+
 void form_groups(Fusion *fusion, bool alone) {
   group_forward(fusion, alone);
   if (alone) return;
@@ -234,4 +275,8 @@ void form_groups(Fusion *fusion, bool alone) {
   }
   FOR_EACH (group, fusion->groups)
     if (!group->is_gone) join_attention(fusion, group);
+  FOR_EACH (group, fusion->groups) {
+    Values outputs = group->is_gone ? (Values){0} : group_outputs(fusion, group);
+    FOR_EACH (output, outputs) leave_widening_to_reader(fusion, group, output);
+  }
 }

@@ -6,11 +6,12 @@
 typedef struct Group Group;
 struct Group {
   Domain domain;
-  Ops ops;      // all that it computes, in order: its members, and what was inlined before them
-  Op *place;    // its kernel goes before this op
-  int order;    // of that op in the region
-  bool is_used; // from outside, so that it can no longer move down
-  bool is_gone; // into another group
+  Ops ops;        // all that it computes, in order: its members, and what was inlined before them
+  Op *place;      // its kernel goes before this op
+  int order;      // of that op in the region
+  bool is_used;   // from outside, so that it can no longer move down
+  bool is_gone;   // into another group
+  Values outputs; // once the groups are final
 };
 
 typedef struct Fusion {

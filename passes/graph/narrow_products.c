@@ -216,6 +216,7 @@ static Value *integer_product(Narrower *n) {
   if (!sums) {
     Value *left = centered(b, x, I16);
     sums = narrow_product(n, left, centered(b, w, I16));
+    if (n->op->kind == OP_CONV) set_flag(sums->op, "centered_bytes");
   }
   if (!x_scale) return sums;
   Value *scale = binary(b, OP_MUL, broadcast_to(b, x_scale, shape_of(w_scale)), w_scale);

@@ -180,8 +180,12 @@ static bool suits_winograd(const Packer *p, const Op *op) {
     if (!dim_is(size_of(weights, k), 3) || get_ints(op, "strides").items[k] != 1 ||
         get_ints(op, "dilations").items[k] != 1)
       return false;
-  return element_of(weights) == F32 && is_constant(&p->constants, weights) &&
-         size_of(weights, 2)->constant >= 8;
+  enum { MOST_EXACT_CHANNELS = INT32_MAX / 4 / (9 * 255 * 255) };
+  int64_t channels = size_of(weights, 2)->constant;
+  bool is_exact = element_of(weights) == I16 && has_attr(op, "centered_bytes") &&
+                  channels <= MOST_EXACT_CHANNELS;
+  return (element_of(weights) == F32 || is_exact) && is_constant(&p->constants, weights) &&
+         channels >= 8;
 }
 
 /// Cycles for one image with tiles of this size, where 1 means the direct product. Arithmetic and
@@ -195,12 +199,12 @@ static double conv_cycles(const Packer *p, const Op *op, int tile) {
     tiles *= (double)ceil_div(typical_size(p->module, size_of(result(op, 0), axis)), tile);
   double transforms = tile > 1 ? TRANSFORM_OPS * (channels + filters) : 0;
   double computing = tiles * points * (channels * filters + transforms) / 16;
+  if (element_of(operand(op, 1)) == I16) return computing; // its weights are read as bytes
   double reading = points * channels * filters * 4 / BYTES_PER_CYCLE;
   return computing > reading ? computing + reading / 4 : reading + computing / 4;
 }
 
-static Value *winograd_conv(Packer *p, Op *op, int tile) {
-  Builder *b = &p->b;
+static Value *transformed_weights(Builder *b, Value *weights, int tile) {
   WinogradMatrices m = winograd_matrices(tile);
   int points = m.span * m.span;
   float kronecker[WINOGRAD_LARGEST * WINOGRAD_LARGEST][9];
@@ -208,13 +212,17 @@ static Value *winograd_conv(Packer *p, Op *op, int tile) {
     for (int tap = 0; tap < 9; tap++)
       kronecker[k][tap] = (float)(m.weights[k / m.span][tap / 3] * m.weights[k % m.span][tap % 3]);
 
-  Value *x = with_dense_channels(b, operand(op, 0));
-  Shape inner = shape_slice(shape_of(operand(op, 1)), 2, 4);
-  Value *taps = copy_tensor(b, operand(op, 1));
+  Shape inner = shape_slice(shape_of(weights), 2, 4);
+  Value *taps = copy_tensor(b, weights);
   taps = reshape(b, taps, SHAPE(number(b, 9), shape_product(b->ctx, inner)));
   Value *transform = tensor_of_bytes(b, F32, shape_of_ints(b->ctx, INTS(points, 9)), kronecker);
-  Value *weights =
-      reshape(b, matmul(b, transform, taps), shape_join(SHAPE(number(b, points)), inner));
+  return reshape(b, matmul(b, transform, taps), shape_join(SHAPE(number(b, points)), inner));
+}
+
+static Value *winograd_conv(Packer *p, Op *op, int tile) {
+  Builder *b = &p->b;
+  Value *x = with_dense_channels(b, operand(op, 0)), *weights = operand(op, 1);
+  if (element_of(weights) == F32) weights = transformed_weights(b, weights, tile);
   const Dim *patches = size_of(x, 0);
   for (int axis = 1; axis <= 2; axis++)
     patches = dim_mul(patches, dim_ceildiv_int(size_of(result(op, 0), axis), tile));
@@ -230,10 +238,11 @@ static Value *pack_conv(Packer *p, Op *op) {
     set_operand(op, 1, with_dense_channels(&p->b, operand(op, 1)));
     return NULL;
   }
-  int best = 1;
-  for (int tile = 2; tile <= 4 && suits_winograd(p, op); tile += 2)
+  if (!suits_winograd(p, op)) return direct_conv(p, op);
+  int best = 1, largest = element_of(operand(op, 1)) == F32 ? 4 : 2;
+  for (int tile = 2; tile <= largest; tile += 2)
     if (conv_cycles(p, op, tile) < conv_cycles(p, op, best)) best = tile;
-  if (suits_winograd(p, op)) best = (int)hint_of(op, "algorithm", best, 4) & ~1;
+  best = (int)hint_of(op, "algorithm", best, largest) & ~1;
   return best > 1 ? winograd_conv(p, op, best) : direct_conv(p, op);
 }
 

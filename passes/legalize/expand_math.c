@@ -36,10 +36,22 @@ static Value *expand_fold(Builder *b, OpKind combiner, Value *x) {
   return real_where(b, fold_lanes(b, OP_OR, binary(b, OP_NE, x, x)), NAN, extreme);
 }
 
+/// A float that was clamped to fit a byte need not pass through one on its way to a wider integer.
+static Value *widened_directly(Builder *b, const Value *x, Element to) {
+  const Op *narrowing = defined_by(x, OP_CAST);
+  Element from = element_of(x);
+  if (!narrowing || !has_attr(narrowing, "loose") || !is_float(element_of(operand(narrowing, 0))) ||
+      (from != I8 && from != U8) || (to != I16 && to != I32))
+    return NULL;
+  return emit_loose(b, OP_CAST, VALUES(operand(narrowing, 0)), type_with_element(x->type, to));
+}
+
 static Value *expand_conversion(Builder *b, OpKind kind, Value *x, Element to) {
   Element from = element_of(x);
   if (from == to || is_storage(from) || is_storage(to)) return NULL;
-  if (kind == OP_CAST) return is_float(from) && is_integer(to) ? saturating_cast(b, x, to) : NULL;
+  if (kind == OP_CAST)
+    return is_float(from) && is_integer(to) ? saturating_cast(b, x, to)
+                                            : widened_directly(b, x, to);
   // A bool is a byte in memory only.
   return from == BOOL || to == BOOL ? cast(b, x, to) : NULL;
 }

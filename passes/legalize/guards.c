@@ -3,7 +3,7 @@
 
 #include "passes/legalize/scalar_code.h"
 
-static Value *emit_loose(Builder *b, OpKind kind, Values operands, const Type *type) {
+Value *emit_loose(Builder *b, OpKind kind, Values operands, const Type *type) {
   Value *value = emit_value(b, kind, operands, NO_DIMS, type);
   set_flag(value->op, "loose");
   return value;
@@ -68,9 +68,9 @@ Value *saturating_cast(Builder *b, Value *x, Element to) {
   // In this order a NaN becomes the lowest value, which for an unsigned type is right already.
   Value *lowest = constant_real(b, x->type, scalar_real(to, scalar_lowest(to)));
   Value *clamped = at_most(b, loose(b, OP_MAX, x, lowest), limit);
+  if (is_signed(to)) clamped = real_where(b, binary(b, OP_NE, x, x), 0, clamped);
   const Type *type = type_with_element(x->type, element_info(to)->wide);
   Value *whole = emit_loose(b, OP_CAST, VALUES(clamped), type);
-  if (lost_bits > 0)
-    whole = int_where(b, real_binary(b, OP_LT, limit, x), scalar_highest(to).integer, whole);
-  return is_signed(to) ? int_where(b, binary(b, OP_NE, x, x), 0, whole) : whole;
+  if (lost_bits <= 0) return whole;
+  return int_where(b, real_binary(b, OP_LT, limit, x), scalar_highest(to).integer, whole);
 }

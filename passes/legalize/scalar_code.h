@@ -7,6 +7,7 @@
 // guards.c
 
 /// The op with {loose}: the machine's own instruction, for operands on which it is right.
+Value *emit_loose(Builder *b, OpKind kind, Values operands, const Type *type);
 Value *loose(Builder *b, OpKind kind, Value *x, Value *y);
 /// These keep a NaN.
 Value *at_least(Builder *b, Value *x, double limit);

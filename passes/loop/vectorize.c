@@ -64,12 +64,15 @@ static int body_cost(const Op *loop) {
   return cost;
 }
 
-/// A polynomial's steps wait for each other, unless there are two polynomials side by side.
+/// The steps of a polynomial wait for each other, unless there are two side by side. So do those
+/// that quantise a value.
 static bool has_long_chain(const Op *loop) {
-  int chains = 0;
-  FOR_OPS (op, body_of(loop))
-    chains += op->kind == OP_EXP || op->kind == OP_ERF || op->kind == OP_TANH;
-  return chains == 1;
+  int polynomials = 0, roundings = 0;
+  FOR_OPS (op, body_of(loop)) {
+    polynomials += op->kind == OP_EXP || op->kind == OP_ERF || op->kind == OP_TANH;
+    roundings += op->kind == OP_ROUND;
+  }
+  return polynomials ? polynomials == 1 : roundings > 0;
 }
 
 static int choose_lanes(Target target, const Op *loop, const Dim *trips) {

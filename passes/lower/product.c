@@ -80,17 +80,10 @@ static void put_sum(void *data, const Dim *row, const Dim *column, Value *sum) {
 
 // --- Reading the op
 
-static Value *as_words(Product *p, Value *buffer) {
-  if (p->parts == 1) return buffer;
-  Builder *b = &p->l->b;
-  Shape words = SHAPE(dim_floordiv_int(size_of(buffer, 0), p->parts));
-  return subview(b, buffer, number(b, 0), buffer_type(b->ctx, I32, words));
-}
-
 /// The left side's axes, in words. False if its parts do not lie side by side.
 static bool read_left(Product *p, Strided left, Axes *axes) {
   *axes = (Axes){shape_of(operand(p->op, 0)), left.strides};
-  p->tile.left = as_words(p, left.buffer);
+  p->tile.left = as_words(&p->l->b, left.buffer, p->parts);
   if (p->parts == 1) return true;
   const Dim *parts = number(&p->l->b, p->parts);
   int last = axes->sizes.rank - 1;
@@ -241,7 +234,7 @@ static void compute_right(Product *p, const Task *task, const Dim *first_step) {
   Value *scratch =
       alloc_buffer(b, element_of(panel.tensor), SHAPE(dim_mul_int(panel.steps, width)));
   emit_panel(p->l, panel, scratch, number(b, 0));
-  p->tile.right = as_words(p, scratch);
+  p->tile.right = as_words(b, scratch, p->parts);
 }
 
 static void emit_across_set(Product *p, const Task *task, const Dim *tile) {
@@ -351,7 +344,7 @@ bool emit_product(Lowering *l, const Stage *stage) {
   Strided left = strided_operand(b, operand(op, 0)), right = strided_operand(b, operand(op, 1));
   p.is_stored = p.is_packed && right.buffer && is_contiguous(operand(op, 1));
   if (p.is_stored)
-    p.tile.right = as_words(&p, subview(b, right.buffer, right.offset, right.buffer->type));
+    p.tile.right = as_words(b, subview(b, right.buffer, right.offset, right.buffer->type), p.parts);
   Axes axes;
   p.left_offset = left.offset;
   if (!left.buffer || !read_left(&p, left, &axes)) return false;

@@ -35,6 +35,12 @@ Strided strided_operand(Builder *b, Value *tensor) {
   return (Strided){flat_view(b, operand(layout.source->op, 0)), layout.offset, layout.strides};
 }
 
+Value *as_words(Builder *b, Value *buffer, int parts) {
+  if (parts == 1) return buffer;
+  Shape words = SHAPE(dim_floordiv_int(size_of(buffer, 0), parts));
+  return subview(b, buffer, number(b, 0), buffer_type(b->ctx, I32, words));
+}
+
 void emit_panel(Lowering *l, Panel panel, Value *scratch, const Dim *offset) {
   Builder *b = &l->b;
   Shape depth = shape_slice(shape_of(panel.tensor), panel.outer.rank, rank_of(panel.tensor) - 1);

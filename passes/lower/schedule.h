@@ -27,6 +27,8 @@ typedef struct Strided {
   Shape strides;
 } Strided;
 Strided strided_operand(Builder *b, Value *tensor);
+/// A one-dimensional buffer as the tile reads it, with this many elements in a word.
+Value *as_words(Builder *b, Value *buffer, int parts);
 
 /// Part of a right side, to be copied into scratch as the tile reads it.
 typedef struct Panel {

@@ -3,14 +3,18 @@
 // The output is cut into patches of m x m pixels. A task takes a block of patches, transforms
 // their inputs into (m + 2)² planes, and then for each panel of filters multiplies every plane by
 // its weights and transforms the products back. All of that stays in the task's scratch.
+//
+// Integer weights are transformed there too, so that they stay narrow in memory. Doubling that
+// transform clears its halves, and the sums come out as exactly four times the true ones.
 #include "passes/lower/schedule.h"
 #include "passes/lower/tile_shape.h"
 #include "passes/lower/winograd_matrices.h"
 #include "support/integer.h"
 
 enum {
-  PLANE_PADDING = 16, // so that the planes do not fall into the same cache sets
+  PLANE_PADDING = 16, // words, so that the planes do not fall into the same cache sets
   LARGE_BLOCK_TILES = 4,
+  TILES_TO_AMORTIZE_TRANSFORM = 10,
 };
 
 typedef struct Winograd {
@@ -20,6 +24,7 @@ typedef struct Winograd {
   WinogradMatrices m;
   Shape patches; // images, rows and columns of them
   const Dim *channels, *filters;
+  int parts; // elements in a word: 2 for integers
   int64_t block_size;
   bool streams_weights;
   Tile tile;
@@ -27,6 +32,7 @@ typedef struct Winograd {
 
   const Dim *first_patch, *patch_count; // of the current task
   Value *inputs, *products;             // [plane, patch, channel or filter]
+  Value *weights;                       // [plane, channel, filter], if the task transforms them
   const Dim *plane, *first_row;         // of the current tile
 } Winograd;
 
@@ -80,10 +86,53 @@ static void transform_output_line(Builder *b, const WinogradMatrices *m, Line x)
   }
 }
 
-static const Dim *scratch_offset(const Winograd *w, const Dim *plane, const Dim *patch,
-                                 const Dim *depth, const Dim *k) {
-  const Dim *plane_size = dim_add_int(dim_mul_int(depth, w->block_size), PLANE_PADDING);
-  return dim_add(dim_add(dim_mul(plane, plane_size), dim_mul(patch, depth)), k);
+/// In words. A row of a plane is a patch, or for the weights a step along the channels.
+static const Dim *row_offset(const Dim *plane, const Dim *rows, const Dim *row, const Dim *words) {
+  return dim_add(dim_mul(plane, dim_add_int(dim_mul(rows, words), PLANE_PADDING)),
+                 dim_mul(row, words));
+}
+
+static const Dim *input_offset(const Winograd *w, const Dim *plane, const Dim *patch) {
+  return row_offset(plane, number(&w->l->b, w->block_size), patch, w->tile.depth.at[0]);
+}
+
+static const Dim *weight_offset(const Winograd *w, const Dim *plane, const Dim *step) {
+  return row_offset(plane, w->tile.depth.at[0], step, w->tile.columns);
+}
+
+static const Dim *product_offset(const Winograd *w, const Dim *plane, const Dim *patch) {
+  return row_offset(plane, number(&w->l->b, w->block_size), patch, w->tile.columns);
+}
+
+static void store_part(const Winograd *w, Value *x, Value *planes, const Dim *word, const Dim *k) {
+  store(&w->l->b, x, planes, SHAPE(dim_add(dim_mul_int(word, w->parts), k)));
+}
+
+static void transform_weight_line(Builder *b, const WinogradMatrices *m, Line x) {
+  Line taps = {x[0], x[1], x[2]};
+  for (int k = 0; k < m->span; k++) x[k] = weighted_sum(b, m->weights[k], 0.5, taps, 2, 1);
+}
+
+static void transform_weights(Winograd *w, const Dim *panel) {
+  Builder *b = &w->l->b;
+  Value *taps = operand(w->op, 1);
+  For step = begin_count(b, LOOP_SERIAL, size_of(taps, -2));
+  For k = begin_count(b, LOOP_INDEPENDENT, size_of(taps, -1));
+  Line columns[WINOGRAD_LARGEST];
+  for (int j = 0; j < 3; j++) {
+    for (int i = 0; i < 3; i++)
+      columns[j][i] = element(w->l, taps, SHAPE(panel, number(b, i), number(b, j), step.i, k.i));
+    transform_weight_line(b, &w->m, columns[j]);
+  }
+  for (int i = 0; i < w->m.span; i++) {
+    Line row = {columns[0][i], columns[1][i], columns[2][i]};
+    transform_weight_line(b, &w->m, row);
+    for (int j = 0; j < w->m.span; j++)
+      store_part(w, row[j], w->weights, weight_offset(w, number(b, i * w->m.span + j), step.i),
+                 k.i);
+  }
+  end_for(b, k, NO_VALUES);
+  end_for(b, step, NO_VALUES);
 }
 
 /// The image, and the output pixel at which a patch of the current block starts.
@@ -111,8 +160,8 @@ static void transform_patch(Winograd *w, const Dim *patch, Index corner, bool at
     for (int j = 0; j < w->m.span; j++) row[j] = columns[j][i];
     transform_input_line(b, &w->m, row);
     for (int j = 0; j < w->m.span; j++)
-      store(b, row[j], w->inputs,
-            SHAPE(scratch_offset(w, number(b, i * w->m.span + j), patch, w->channels, channel.i)));
+      store_part(w, row[j], w->inputs, input_offset(w, number(b, i * w->m.span + j), patch),
+                 channel.i);
   }
   end_for(b, channel, NO_VALUES);
 }
@@ -141,7 +190,7 @@ static void emit_pixel(Winograd *w, Index point, Value *sum) {
   Value *y = result(w->op, 0);
   Op *inside = begin_if(b, holds(b, DIMS(dim_add_int(dim_sub(size_of(y, 1), point.at[1]), -1),
                                          dim_add_int(dim_sub(size_of(y, 2), point.at[2]), -1))));
-  hold(w->l, y, sum);
+  hold(w->l, y, w->weights ? binary_int(b, OP_SHR, sum, 2) : sum);
   emit_point(w->l, w->stage, point);
   end_if(b, inside, NO_VALUES);
 }
@@ -157,7 +206,7 @@ static void transform_outputs(Winograd *w, const Dim *panel) {
     for (int i = 0; i < w->m.span; i++)
       columns[j][i] =
           load(b, w->products,
-               SHAPE(scratch_offset(w, number(b, i * w->m.span + j), patch.i, width, filter.i)));
+               SHAPE(dim_add(product_offset(w, number(b, i * w->m.span + j), patch.i), filter.i)));
     transform_output_line(b, &w->m, columns[j]);
   }
   for (int i = 0; i < w->m.tile; i++) {
@@ -180,8 +229,7 @@ static void put_product(void *data, const Dim *row, const Dim *column, Value *su
   Winograd *w = data;
   Builder *b = &w->l->b;
   store(b, sum, w->products,
-        SHAPE(scratch_offset(w, w->plane, dim_add(w->first_row, row), number(b, w->tile.width),
-                             column)));
+        SHAPE(dim_add(product_offset(w, w->plane, dim_add(w->first_row, row)), column)));
 }
 
 static void multiply_planes(Winograd *w, const Dim *panel) {
@@ -193,8 +241,9 @@ static void multiply_planes(Winograd *w, const Dim *panel) {
   For tile = begin_count(b, LOOP_SERIAL, w->split.tiles);
   w->plane = plane.i;
   w->first_row = take_rows(b, t, w->split, tile.i);
-  t->left_offset = scratch_offset(w, plane.i, w->first_row, w->channels, number(b, 0));
-  t->right_offset = dim_mul(dim_add(dim_mul_int(panel, planes), plane.i), weights);
+  t->left_offset = input_offset(w, plane.i, w->first_row);
+  t->right_offset = w->weights ? weight_offset(w, plane.i, number(b, 0))
+                               : dim_mul(dim_add(dim_mul_int(panel, planes), plane.i), weights);
   if (w->streams_weights)
     t->prefetch.position = dim_add(dim_add(t->right_offset, weights),
                                    dim_mul(dim_mul(tile.i, w->channels), t->prefetch.step));
@@ -205,10 +254,17 @@ static void multiply_planes(Winograd *w, const Dim *panel) {
 
 // --- Tasks
 
-static Value *alloc_planes(const Winograd *w, const Dim *depth) {
+static void alloc_planes(Winograd *w) {
   Builder *b = &w->l->b;
   const Dim *planes = number(b, (int64_t)w->m.span * w->m.span), *zero = number(b, 0);
-  return alloc_buffer(b, F32, SHAPE(scratch_offset(w, planes, zero, depth, zero)));
+  Element part = element_of(operand(w->op, 0));
+  w->inputs = alloc_buffer(b, part, SHAPE(dim_mul_int(input_offset(w, planes, zero), w->parts)));
+  w->tile.left = as_words(b, w->inputs, w->parts);
+  w->products =
+      alloc_buffer(b, element_of(result(w->op, 0)), SHAPE(product_offset(w, planes, zero)));
+  if (w->parts == 1) return;
+  w->weights = alloc_buffer(b, part, SHAPE(dim_mul_int(weight_offset(w, planes, zero), w->parts)));
+  w->tile.right = as_words(b, w->weights, w->parts);
 }
 
 static void describe(Winograd *w) {
@@ -217,28 +273,33 @@ static void describe(Winograd *w) {
   w->m = winograd_matrices((int)get_int(w->op, "tile", 2));
   w->patches = SHAPE(size_of(y, 0), dim_ceildiv_int(size_of(y, 1), w->m.tile),
                      dim_ceildiv_int(size_of(y, 2), w->m.tile));
-  w->channels = size_of(weights, 2);
+  w->parts = element_bytes(element_of(y)) / element_bytes(element_of(weights));
+  w->channels = dim_mul_int(size_of(weights, -2), w->parts);
   w->filters = size_of(y, 3);
-  int width = (int)size_of(weights, 3)->constant;
-  w->tile = (Tile){.height = hinted_tile_height(w->op, w->l->target, width, worker_count(b)),
+  int width = (int)size_of(weights, -1)->constant / w->parts;
+  Element part = w->parts > 1 ? element_of(weights) : NO_ELEMENT;
+  Target target = target_for_parts(w->l->target, part);
+  w->tile = (Tile){.height = hinted_tile_height(w->op, target, width, worker_count(b)),
                    .width = width,
-                   .depth = SHAPE(w->channels),
-                   .row_stride = w->channels,
+                   .depth = SHAPE(size_of(weights, -2)),
+                   .part = part,
+                   .row_stride = size_of(weights, -2),
                    .depth_strides = SHAPE(number(b, 1)),
                    .right = strided_operand(b, weights).buffer,
                    .columns = number(b, width),
                    .sink = {put_product, w, true}};
   // Weights that do not stay in the cache are worth reading less often, for larger blocks.
   int64_t bytes = 4 * typical_size(w->l->module, shape_product(b->ctx, shape_of(weights)));
-  w->streams_weights = bytes > w->l->target.l2_bytes / 2;
-  w->block_size = (int64_t)w->tile.height * (w->streams_weights ? LARGE_BLOCK_TILES : 1);
+  w->streams_weights = !part && bytes > w->l->target.l2_bytes / 2;
+  int tiles = part ? TILES_TO_AMORTIZE_TRANSFORM : w->streams_weights ? LARGE_BLOCK_TILES : 1;
+  w->block_size = (int64_t)w->tile.height * tiles;
 }
 
 void emit_winograd(Lowering *l, const Stage *stage) {
   Builder *b = &l->b;
   Winograd w = {.l = l, .stage = stage, .op = stage->domain.root};
   describe(&w);
-  if (!w.tile.right || !defined_by(operand(w.op, 1), OP_READ)) {
+  if (w.parts == 1 && (!w.tile.right || !defined_by(operand(w.op, 1), OP_READ))) {
     refuse(b, "the weights of graph.winograd must be in memory");
     return;
   }
@@ -256,14 +317,14 @@ void emit_winograd(Lowering *l, const Stage *stage) {
   w.patch_count = name_dim(
       b, "count", dim_sub(share_begin(total, blocks, dim_add(at.at[0], one)), w.first_patch), one,
       number(b, w.block_size));
-  w.tile.left = w.inputs = alloc_planes(&w, w.channels);
-  w.products = alloc_planes(&w, number(b, w.tile.width));
+  alloc_planes(&w);
   w.split = split_rows(b, &w.tile, w.patch_count);
   if (w.streams_weights)
     w.tile.prefetch =
         plan_prefetch(l, &w.tile, w.split.tiles, dim_mul_int(w.channels, w.tile.width));
   transform_inputs(&w);
   For panel = begin_share(b, panels, shares, at.at[1]);
+  if (w.weights) transform_weights(&w, panel.i);
   multiply_planes(&w, panel.i);
   transform_outputs(&w, panel.i);
   end_for(b, panel, NO_VALUES);

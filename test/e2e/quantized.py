@@ -61,6 +61,41 @@ def test_integer_convolution_pads_with_the_zero_point():
         check(model, {"x": codes(U8, 2, 6, 11, 9)})
 
 
+def test_three_by_three_integer_convolution_is_exact_at_the_extremes():
+    """Winograd's sums are four times as large, and so overflow from 918 channels on."""
+    for channels, filters, pads in (
+        (9, 5, "1,1,1,1"),
+        (64, 40, "0,2,1,0"),
+        (916, 3, "1,1,1,1"),
+        (918, 3, "1,1,1,1"),
+    ):
+        w = codes(U8, filters, channels, 3, 3)
+        w[0] = 0
+        model = model_of(
+            f"""(uint8[n,{channels},h,v] x) => (int32[n,?,?,?] y) {{
+            y = ConvInteger<pads=[{pads}]>(x, w, zx, zw) }}""",
+            w=w,
+            zx=U8(0),
+            zw=U8(255),
+        )
+        inputs = np.full((1, channels, 4, 5), 255, U8), codes(U8, 2, channels, 17, 14)
+        check(model, *({"x": x} for x in inputs))
+
+
+def test_residual_is_kept_as_codes():
+    model = model_of(
+        """(float[n,16,h,h] x) => (float[n,16,h,h] y) {
+        k = DequantizeLinear(w, sw)
+        q = QuantizeLinear(x, sx, zx)  d = DequantizeLinear(q, sx, zx)  c = Conv(d, k)
+        p = QuantizeLinear(c, sy, zy)  e = DequantizeLinear(p, sy, zy)  f = Conv(e, k)
+        y = Add(e, f) }""",
+        w=codes(I8, 16, 16, 1, 1),
+        sw=f32(1 / 256),
+        **{**SCALES, "sx": f32(1 / 32), "sy": f32(1 / 16)},
+    )
+    check(model, {"x": noise(2, 16, 9, 9)}, error=0)
+
+
 def test_dynamic_quantization():
     model = model_of(
         """(float[b,m,48] x) => (float[b,m,40] y, float[b,m,40] z, float[b,m,40] fused) {

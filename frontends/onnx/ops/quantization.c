@@ -21,7 +21,8 @@ Value *dequantize(Builder *b, Value *x, Value *scale, Value *zero) {
 
 Value *saturate(Builder *b, Value *steps, Value *zero, Element to) {
   if (is_integer(to)) steps = unary(b, OP_ROUND, steps);
-  if (zero) steps = add(b, steps, cast(b, zero, element_of(steps)));
+  if (zero && !(is_integer(to) && is_uniformly(zero, 0)))
+    steps = add(b, steps, cast(b, zero, element_of(steps)));
   return cast_saturating(b, steps, to);
 }
 

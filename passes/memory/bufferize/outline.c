@@ -9,7 +9,7 @@
 
 // --- What a profile says about a kernel
 
-/// The first location of each node of the model that the kernel computes part of.
+/// The first location of each node of the model that the kernel computes part of, its root's first.
 typedef VEC(const Location *) Nodes;
 
 static Nodes nodes_of(const Op *kernel) {
@@ -17,8 +17,7 @@ static Nodes nodes_of(const Op *kernel) {
   Map seen = {0};
   for (const Op *op = kernel; op; op = next_nested(op, kernel)) {
     const Location *at = op->location;
-    if (!at || !at->node || is_recomputed(op) || map_get(&seen, at) || op->kind == OP_KERNEL)
-      continue;
+    if (!at || !at->node || is_recomputed(op) || map_get(&seen, at)) continue;
     if (op != kernel && !(op->results.count && is_tensor(result(op, 0)->type))) continue;
     map_put(op->ctx->arena, &seen, at, at);
     PUSH(op->ctx->arena, nodes, at);
@@ -54,7 +53,7 @@ static const Dim *work_per_element(const Op *op) {
     Shape left = shape_of(operand(op, 0));
     return dim_mul_int(shape_product(ctx, shape_slice(left, rank_of(result(op, 0)), left.rank)), 2);
   }
-  case OP_WINOGRAD: return dim_mul_int(right.at[2], 18);
+  case OP_WINOGRAD: return dim_mul_int(size_of(operand(op, 0), -1), 18);
   default: return dim_constant(ctx, has_trait(op, ELEMENTWISE) || op->kind == OP_REDUCE);
   }
 }

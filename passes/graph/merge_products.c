@@ -1,8 +1,9 @@
 // merge-products: makes one matmul of three or more that share their left side, as attention's
 // queries, keys and values do.
 //
-//   %q = (%x @ %wq + %bq) * 0.125           %all = (%x @ [%wq %wk %wv] + [%bq %bk %bv]) * [0.125 1
-//   1] %k = %x @ %wk + %bk               =>    %q, %k and %v are slices of it %v = %x @ %wv + %bv
+//   %q = (%x @ %wq + %bq) * 0.125          %sum = %x @ [%wq %wk %wv] + [%bq %bk %bv]
+//   %k = %x @ %wk + %bk              =>    %all = %sum * [0.125 1 1]
+//   %v = %x @ %wv + %bv                    %q, %k and %v are slices of it
 //
 // The threads then meet once, and have more tasks to share. Two products are left apart: they are
 // a gate and what it gates, of which one is better computed in the other's epilogue.

@@ -1,13 +1,13 @@
 # REQUIRES: slow
 # RUN: %python -m harness %s
-"""A model of over 2 GB. Its data is a sparse file, with a few rows that are not zero."""
+"""Large models. The data of one over 2 GB is a sparse file, with a few rows that are not zero."""
 
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import onnx
-from harness import cairn, model_of, noise
+from harness import Artifact, cairn, model_of, noise
 
 ROWS, WIDTH = 600_000, 1024
 
@@ -33,3 +33,12 @@ def test_external_data_goes_to_a_weights_file():
         )
         cairn("run", folder / "large.so", "--input", folder / "i.npy", "--output-dir", folder)
         assert (np.load(folder / "y.npy") == noise(3, WIDTH)).all()
+
+
+def test_function_too_vast_for_the_best_register_allocator():
+    count = 30_000
+    steps = " ".join(f"v{k + 1} = MatMul(v{k}, turn)" for k in range(count))
+    model = model_of(f"(float[n,n] v0, float[n,n] turn) => (float[n,n] v{count}) {{ {steps} }}")
+    x, turn = noise(7, 7), np.roll(np.eye(7, dtype=np.float32), 1, axis=1)
+    (y,) = Artifact(model).run({"v0": x, "turn": turn})
+    assert np.array_equal(y, np.roll(x, count, axis=1))

@@ -249,7 +249,7 @@ static void initialize_llvm(void) {
   INITIALIZE(ARM);
 }
 
-LLVMTargetMachineRef create_machine(Target target) {
+LLVMTargetMachineRef create_machine(Target target, LLVMCodeGenOptLevel level) {
   // LLVM's registry of targets is the process's, and must not be filled by two threads at once.
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, initialize_llvm);
@@ -260,7 +260,6 @@ LLVMTargetMachineRef create_machine(Target target) {
                          : family == FAMILY_WASM ? "mvp"
                                                  : "generic";
   bool is_fixed = family == FAMILY_WASM || family == FAMILY_CORTEX_M;
-  return LLVMCreateTargetMachine(generator, target.triple, baseline, target.features,
-                                 LLVMCodeGenLevelDefault, is_fixed ? LLVMRelocStatic : LLVMRelocPIC,
-                                 LLVMCodeModelSmall);
+  return LLVMCreateTargetMachine(generator, target.triple, baseline, target.features, level,
+                                 is_fixed ? LLVMRelocStatic : LLVMRelocPIC, LLVMCodeModelSmall);
 }

@@ -15,6 +15,6 @@ bool settle_target(Op *module);
 
 Family family_of(Target target);
 /// One thread at a time may use a machine.
-LLVMTargetMachineRef create_machine(Target target);
+LLVMTargetMachineRef create_machine(Target target, LLVMCodeGenOptLevel level);
 /// The name under which LLVM knows how to schedule for the target's CPU.
 const char *tuning_of(Target target);

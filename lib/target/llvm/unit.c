@@ -20,7 +20,13 @@
 static const char llvm_passes[] =
     "always-inline,globaldce,function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
 
-enum { LEAST_OPS_PER_UNIT = 1500, MOST_UNITS = 64 };
+enum {
+  LEAST_OPS_PER_UNIT = 1500,
+  MOST_UNITS = 64,
+  // LLVM's best register allocator takes quadratic time. A function of this many ops is a list of
+  // thousands of calls, which loses little by the quick one.
+  VAST_FUNCTION = 20000,
+};
 
 typedef struct Unit {
   LLVMContextRef llvm;
@@ -50,10 +56,11 @@ static bool is_text(Product product) {
 }
 
 static Unit *create_unit(const Artifact *artifact, Target target, Product product,
-                         const char *text) {
+                         LLVMCodeGenOptLevel level, const char *text) {
   Context *ctx = artifact->ctx;
   Unit *unit = NEW(ctx->arena, Unit);
-  *unit = (Unit){LLVMContextCreate(), NULL, target, create_machine(target), product, NULL, ""};
+  *unit =
+      (Unit){LLVMContextCreate(), NULL, target, create_machine(target, level), product, NULL, ""};
   LLVMContextSetDiagnosticHandler(unit->llvm, record_diagnostic, unit);
   LLVMMemoryBufferRef source =
       LLVMCreateMemoryBufferWithMemoryRange(text, strlen(text), artifact->name, true);
@@ -82,14 +89,17 @@ static void translate_variant(const Catalog *catalog, Product product, Units *un
   int64_t share = max_int(LEAST_OPS_PER_UNIT, count_ops(catalog->module) / MOST_UNITS), taken = 0;
   Unit *unit = NULL;
   FOR_OPS (function, body_of(catalog->module)) {
-    if (!unit || (!is_text(product) && taken >= share)) {
-      unit = create_unit(catalog->artifact, target_of(catalog->module), product, prelude_ll_text);
+    int ops = count_ops(function);
+    bool is_vast = !is_text(product) && ops >= VAST_FUNCTION;
+    if (!unit || is_vast || (!is_text(product) && taken >= share)) {
+      unit = create_unit(catalog->artifact, target_of(catalog->module), product,
+                         is_vast ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault, prelude_ll_text);
       PUSH(ctx->arena, *units, unit);
       taken = 0;
     }
     if (ctx->failed) break;
     translate_function(catalog, unit->module, function);
-    taken += count_ops(function);
+    taken += is_vast ? share : ops;
   }
 }
 
@@ -98,7 +108,7 @@ static Unit *create_gate(const Artifact *artifact, Product product) {
   Target target = target_of(artifact->variants.items[0]->module);
   if (family_of(target) == FAMILY_X86) target.features = "+sse2";
   Unit *unit =
-      create_unit(artifact, target, product,
+      create_unit(artifact, target, product, LLVMCodeGenLevelDefault,
                   arena_printf(ctx->arena, "%s%s", prelude_ll_text, gate_source(artifact)));
   if (ctx->failed) return unit;
   name_exports(artifact, unit->module);

@@ -202,6 +202,10 @@ bool storage_order(const Value *tensor, Ints *order) {
   const Op *op = defined_by(tensor, OP_VIEW);
   if (!op) return !defined_by(tensor, OP_CONSTANT);
 
+  Ints inner; // views that divide do not compose, so the operand may have an order of its own
+  storage_order(operand(op, 0), &inner);
+  Ints depths = inverse_order(op->ctx, inner);
+
   // Axes of size 1 stay where they are, and the others are sorted around them.
   AxisKey keys[MAX_RANK];
   int places[MAX_RANK], sorted[MAX_RANK], count = 0;
@@ -209,6 +213,7 @@ bool storage_order(const Value *tensor, Ints *order) {
     if (dim_is(size_of(tensor, axis), 1)) continue;
     keys[axis] = key_of(op, axis);
     if (keys[axis].source_axis < 0) return false;
+    keys[axis].source_axis = (int)depths.items[keys[axis].source_axis];
     int at = count;
     for (; at > 0 && lies_outside(keys[axis], keys[sorted[at - 1]]); at--)
       sorted[at] = sorted[at - 1];

@@ -18,6 +18,7 @@ def openvino(path, feed, threads):
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_PRECISION_HINT": "f32",
+        "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,  # or it rounds f32 activations to 8 bits
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_HYPER_THREADING": True,
     }

@@ -16,7 +16,7 @@ static const Step STEPS[] = {
     {LEVEL_GRAPH, 1, 3, "canonicalize,cse,dce,narrow-products,cse,dce"},
     {LEVEL_GRAPH, 1, 1, "pack-weights{winograd=0}"},
     {LEVEL_GRAPH, 2, 3,
-     "sink-transposes,dce,merge-products,canonicalize,split-batch,dce,split-rows,dce"},
+     "split-taps,sink-transposes,dce,merge-products,canonicalize,split-batch,dce,split-rows,dce"},
     {LEVEL_GRAPH, 2, 3, "pack-weights"},
     {LEVEL_GRAPH, 1, 3, "cse,dce,fold-constants,canonicalize,cse,dce,fuse"},
 

@@ -123,3 +123,24 @@ def test_strips_through_an_inverted_residual():
             project=noise(8, 96, 1, 1),
         )
         check(model, {"x": noise(2, 8, 96, 64)}, flags=["--cpu=x86-64-v2"])
+
+
+def test_dilated_convolutions_that_mostly_read_padding():
+    kinds = [
+        ("pads=[6,6,6,6], dilations=[6,6]", (20, 192, 3, 3)),
+        ("pads=[12,9,12,7], dilations=[12,7], strides=[2,3]", (9, 192, 3, 3)),
+        ("pads=[20,0,20,0], dilations=[40,1], group=2", (8, 96, 2, 1)),
+    ]
+    for attributes, shape in kinds:
+        for sizes in "8,9", "h,w":
+            model = model_of(
+                f"""(float[n,192,{sizes}] x) => (float[n,?,?,?] y) {{
+                c = Conv<{attributes}>(x, k, b)  y = Elu(c) }}""",
+                k=noise(*shape),
+                b=noise(shape[0]),
+            )
+            feeds, flags = [{"x": noise(2, 192, 8, 9)}], []
+            if sizes == "h,w":
+                feeds += [{"x": noise(1, 192, 1, 2)}, {"x": noise(1, 192, 27, 19)}]
+                flags = ["--typical=h=8", "--typical=w=9"]
+            check(model, *feeds, flags=flags)

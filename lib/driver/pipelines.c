@@ -15,8 +15,8 @@ static const Step STEPS[] = {
     {LEVEL_GRAPH, 0, 0, "fuse{alone}"},
     {LEVEL_GRAPH, 1, 3, "canonicalize,cse,dce,narrow-products,cse,dce"},
     {LEVEL_GRAPH, 1, 1, "pack-weights{winograd=0}"},
-    {LEVEL_GRAPH, 2, 3,
-     "split-taps,sink-transposes,dce,merge-products,canonicalize,split-batch,dce,split-rows,dce"},
+    {LEVEL_GRAPH, 2, 3, "split-taps,group-pixels,sink-transposes,dce"},
+    {LEVEL_GRAPH, 2, 3, "merge-products,canonicalize,split-batch,dce,split-rows,dce"},
     {LEVEL_GRAPH, 2, 3, "pack-weights"},
     {LEVEL_GRAPH, 1, 3, "cse,dce,fold-constants,canonicalize,cse,dce,fuse"},
 

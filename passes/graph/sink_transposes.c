@@ -7,6 +7,7 @@
 // Convolutions take and give channels last, between transposes. Those meet and cancel, so a whole
 // network runs channels last, its pooling, resizing and concatenation included.
 #include "dialect/access.h"
+#include "dialect/target.h"
 #include "ir/clone.h"
 #include "passes/passes.h"
 
@@ -79,6 +80,32 @@ static Value *sink_through_reduce(Builder *b, Op *op, Ints *order) {
   return v;
 }
 
+/// A large reduction across the grain, as that of each channel over an image, first reduces each
+/// row. Threads can divide those, and each stays in the cache while its channels are read.
+static void reduce_rows_first(Builder *b, const Op *module, Op *op) {
+  enum { LARGE = 1024 };
+  Value *x = operand(op, 0);
+  Ints stored, reduced = get_ints(op, "axes"), inner = {0};
+  if (reduced.count < 2 || !has_order(x, &stored) || is_identity_order(stored)) return;
+  const Dim *count = number(b, 1);
+  int64_t outer = -1;
+  FOR_EACH (axis, stored) {
+    if (size_of(result(op, 0), (int)axis) == size_of(x, (int)axis)) continue;
+    if (axis_at == stored.count - 1) return;
+    count = dim_mul(count, size_of(x, (int)axis));
+    if (outer < 0)
+      outer = axis;
+    else
+      PUSH(b->ctx->arena, inner, axis);
+  }
+  if (!inner.count || typical_size(module, count) < LARGE) return;
+  Value *rows = reduce(b, get_combiner(op), x, inner);
+  Ints order = {0};
+  Value *sunk = defined_by(rows, OP_REDUCE) ? sink_through_reduce(b, rows->op, &order) : NULL;
+  set_operand(op, 0, sunk ? transpose(b, sunk, inverse_order(b->ctx, order)) : rows);
+  set_ints(op, "axes", INTS(outer));
+}
+
 /// Finds a transposed tensor whose innermost axis the body reads in step with its own.
 static bool find_generate_order(const Op *op, Ints *order) {
   int rank = rank_of(result(op, 0));
@@ -113,6 +140,7 @@ static void sink_transposes(PassRun *run) {
   FOR_EACH (op, ops) {
     if (op->results.count != 1 || !is_tensor(result(op, 0)->type)) continue;
     Builder b = builder_before(op);
+    if (op->kind == OP_REDUCE) reduce_rows_first(&b, run->module, op);
     Ints order = {0};
     Value *v = rebuild_movement(&b, op); // to compose it with a transpose that has just arrived
     if (!v && (v = sink_through(&b, op, &order))) {

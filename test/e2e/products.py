@@ -144,3 +144,34 @@ def test_dilated_convolutions_that_mostly_read_padding():
                 feeds += [{"x": noise(1, 192, 1, 2)}, {"x": noise(1, 192, 27, 19)}]
                 flags = ["--typical=h=8", "--typical=w=9"]
             check(model, *feeds, flags=flags)
+
+
+def test_convolutions_with_few_filters():
+    kinds = [
+        ("pads=[1,1,1,1]", (3, 10, 3, 3)),
+        ("pads=[0,5,1,2], strides=[2,1], dilations=[2,1]", (1, 10, 2, 7)),
+        ("", (2, 10, 1, 4)),
+    ]
+    for attributes, shape in kinds:
+        model = model_of(
+            f"""(float[n,10,h,w] x) => (float[n,?,?,?] y) {{
+            c = Conv{attributes and f"<{attributes}>"}(x, k, b)  y = Tanh(c) }}""",
+            k=noise(*shape) / 8,
+            b=noise(shape[0]),
+        )
+        check(model, {"x": noise(1, 10, 3, 4)}, {"x": noise(2, 10, 9, 163)})
+
+
+def test_group_norm_spelled_as_instance_norm():
+    for groups in 1, 4, 24:
+        model = model_of(
+            """(float[n,3,h,w] x) => (float[n,24,h,w] y, float[n,24,1,1] top) {
+            c = Conv(x, k, far)  g = Reshape(c, grouped)  i = InstanceNormalization(g, scale, bias)
+            s = Shape(c)  y = Reshape(i, s)  top = GlobalMaxPool(y) }""",
+            k=noise(24, 3, 1, 1),
+            far=noise(24) + 20,
+            grouped=[0, groups, -1],
+            scale=noise(groups),
+            bias=noise(groups, seed=1),
+        )
+        check(model, {"x": noise(1, 3, 2, 3)}, {"x": noise(2, 3, 37, 41)})

@@ -108,17 +108,33 @@ static Value *group_mean(Builder *b, Value *x, const Dim *groups) {
 
 static Value *group_norm(Node *node, Value *x, const Dim *groups, Value *scale, Value *bias) {
   Builder *b = node->b;
-  x = subtract(b, x, group_mean(b, x, groups));
-  Value *variance = group_mean(b, square(b, x), groups);
+  Value *center = group_mean(b, x, groups);
+  Value *variance = group_mean(b, square(b, subtract(b, x, center)), groups);
   scale = multiply(b, inverse_deviation(b, variance, epsilon_attribute(node)), scale);
-  return add(b, multiply(b, x, scale), bias);
+  return add(b, multiply(b, x, scale), subtract(b, bias, multiply(b, center, scale)));
+}
+
+/// The image that x is a reshape of, if each of x's channels is a group of the image's. Exporters
+/// spell GroupNorm so, and the image can then keep its layout.
+static Value *ungrouped(Value *x) {
+  Value *image = defined_by(x, OP_RESHAPE) ? operand(x->op, 0) : x;
+  bool is_grouped = rank_of(image) > 2 && size_of(image, 0) == size_of(x, 0) &&
+                    size_of(image, 1)->range.low > 0 && size_of(x, 1)->range.low > 0 &&
+                    dim_exact_div(size_of(image, 1), size_of(x, 1));
+  return is_grouped ? image : x;
 }
 
 static Value *import_instance_norm(Node *node) {
-  Value *x = input_of_rank_at_least(node, 0, 2);
-  Value *scale = channel_parameter(node, 1, x, SHAPE(size_of(x, 1)), "the scale");
-  Value *bias = channel_parameter(node, 2, x, SHAPE(size_of(x, 1)), "the bias");
-  return group_norm(node, x, size_of(x, 1), scale, bias);
+  Builder *b = node->b;
+  Value *x = input_of_rank_at_least(node, 0, 2), *image = ungrouped(x);
+  const Dim *groups = size_of(x, 1), *channels = size_of(image, 1);
+  Value *scale = channel_parameter(node, 1, image, SHAPE(groups), "the scale");
+  Value *bias = channel_parameter(node, 2, image, SHAPE(groups), "the bias");
+  if (groups != channels) {
+    scale = spread_groups(b, scale, channels);
+    bias = spread_groups(b, bias, channels);
+  }
+  return reshape(b, group_norm(node, image, groups, scale, bias), shape_of(x));
 }
 
 /// Before opset 21, the scale and the bias have an entry for each group.

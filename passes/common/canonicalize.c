@@ -13,6 +13,17 @@ static bool is_constant_along(const Value *tensor, int axis) {
   return source && !shape_uses(shape_of_dims(source->dims), dim_axis(source->ctx, axis));
 }
 
+/// A view that turns out to be empty may point anywhere, as a tiling of nothing does.
+static bool is_readable_when_empty(const Value *tensor) {
+  const Op *op = defined_by(tensor, OP_VIEW);
+  if (!is_plain_movement(op)) return true;
+  Index at = source_index(op, variable_index(op->ctx, shape_of(tensor)));
+  for (int k = 0; k < at.rank; k++)
+    if (!dim_proves_nonnegative(at.at[k]) || !dim_proves_lt(at.at[k], size_of(operand(op, 0), k)))
+      return false;
+  return true;
+}
+
 /// Computes once what is the same all along an axis.
 static Value *compute_before_broadcast(Builder *b, Op *op) {
   Shape shape = shape_of(result(op, 0)), smaller = shape;
@@ -21,7 +32,9 @@ static Value *compute_before_broadcast(Builder *b, Op *op) {
     bool repeated = true;
     FOR_EACH (value, op->operands) repeated = repeated && is_constant_along(value, axis);
     if (!repeated) continue;
-    smaller.at[axis] = number(b, 1);
+    bool is_readable = true;
+    FOR_EACH (value, op->operands) is_readable = is_readable && is_readable_when_empty(value);
+    smaller.at[axis] = is_readable ? number(b, 1) : dim_min_int(shape.at[axis], 1);
     position.at[axis] = number(b, 0);
   }
   if (shapes_equal(shape, smaller)) return NULL;

@@ -3,6 +3,7 @@
 
 import numpy as np
 from harness import Artifact, check, f32, model_of, noise, refused
+from machines import Linked
 
 INT64_MAX = 2**63 - 1
 
@@ -154,3 +155,10 @@ def test_failed_checks_name_the_node_and_the_values():
     refused(lambda: Artifact(model).run({"x": noise(7)}), "Reshape", "7")
     model = model_of("(int64[2] s) => (float[?,?] y) { y = ConstantOfShape(s) }")
     refused(lambda: Artifact(model).run({"s": np.array([2**40, 2**40])}), "overflow")
+
+
+def test_tiling_of_an_empty_axis_reads_nothing():
+    model = model_of(
+        "(float[n,0] x) => (float[n,?] y) { t = Tile(x, times)  y = Softplus(t) }", times=[1, 2]
+    )
+    check(model, {"x": noise(5, 0)}, machine=Linked)

@@ -9,6 +9,7 @@ rounding can matter, and so how closely Cairn must agree.
 from dataclasses import dataclass
 
 import numpy as np
+import onnxruntime as ort
 from harness import peer
 from onnx import AttributeProto, helper, numpy_helper
 
@@ -16,6 +17,12 @@ FEEDS = 2
 NOISE = 1e-5
 MOST_ELEMENTS = 400_000
 OPSET = 20
+
+# A node's result is only found too large by computing it, which must not take the machine's memory.
+ort.create_and_register_allocator(
+    ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT),
+    ort.OrtArenaCfg({"max_mem": 1 << 29}),
+)
 
 
 class Unfit(Exception):

@@ -68,6 +68,7 @@ def peer(model):
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
     options.add_session_config_entry("session.x64quantprecision", "1")  # sums that never saturate
+    options.add_session_config_entry("session.use_env_allocators", "1")  # the fuzzer sets a limit
     return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
 

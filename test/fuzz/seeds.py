@@ -35,7 +35,8 @@ def keep_model(model, *_, **__):
 
 
 def save_models():
-    harness.check = harness.Artifact = keep_model
+    harness.check = keep_model
+    harness.Artifact.__init__ = lambda _, *arguments: keep_model(*arguments)
     for file in (TESTS / "e2e").glob("*.py"):
         for name, test in runpy.run_path(file).items():
             if name.startswith("test_"):

@@ -1,4 +1,5 @@
 // A node's attributes, checked as an operator asks for them.
+#include <inttypes.h>
 #include <string.h>
 
 #include "frontends/onnx/importer.h"
@@ -24,11 +25,18 @@ const AttributeProto *find_attribute(const Node *node, const char *name) {
   return NULL;
 }
 
+static const AttributeProto *read_attribute(Node *node, const char *name) {
+  const AttributeProto *found = find_attribute(node, name);
+  FOR_EACH (attribute, node->attributes)
+    if (!strcmp(attribute.name, name)) node->attributes.items[attribute_at].was_read = true;
+  return found;
+}
+
 static const AttributeProto *attribute_of_form(Node *node, const char *name, Form form) {
   static const char *const names[] = {
       "an integer",       "a float",           "a string", "a list of integers",
       "a list of floats", "a list of strings", "a tensor"};
-  const AttributeProto *a = find_attribute(node, name);
+  const AttributeProto *a = read_attribute(node, name);
   if (!a || form_of(a) == form || form_of(a) == EMPTY) return a;
   reject(node, "attribute '%s' must be %s", name, names[form]);
   return NULL;
@@ -38,7 +46,7 @@ bool has_attribute(const Node *node, const char *name) { return find_attribute(n
 
 const AttributeProto *required_attribute(Node *node, const char *name) {
   static const AttributeProto empty = ONNX__ATTRIBUTE_PROTO__INIT;
-  if (has_attribute(node, name)) return find_attribute(node, name);
+  if (has_attribute(node, name)) return read_attribute(node, name);
   reject(node, "attribute '%s' is missing", name);
   return &empty;
 }
@@ -97,17 +105,28 @@ Value *tensor_attribute(Node *node, const char *name) {
   return reject(node, "attribute '%s' must be a tensor", name);
 }
 
-void copy_attributes(Node *node, Op *op) {
+/// An empty one goes by the type that it states.
+static Form likely_form(const AttributeProto *a) {
   enum { FLOAT_TYPE = 1, STRING_TYPE = 3, FIRST_LIST_TYPE = 6 }; // of AttributeProto
+  if (form_of(a) != EMPTY) return form_of(a);
+  return a->type == FLOAT_TYPE       ? REAL
+         : a->type == STRING_TYPE    ? TEXT
+         : a->type < FIRST_LIST_TYPE ? INTEGER
+                                     : INTEGERS;
+}
+
+const char *attribute_text(Node *node, const AttributeProto *a) {
+  Arena *arena = node->b->ctx->arena;
+  Form form = likely_form(a);
+  if (form == INTEGER) return arena_printf(arena, "%" PRId64, a->i);
+  return form == REAL ? arena_printf(arena, "%g", a->f) : text_of(node, a->s);
+}
+
+void copy_attributes(Node *node, Op *op) {
   FOR_EACH (attribute, node->attributes) {
     const char *name = attribute.name;
     const AttributeProto *a = attribute.proto;
-    Form form = form_of(a);
-    if (form == EMPTY)
-      form = a->type == FLOAT_TYPE       ? REAL
-             : a->type == STRING_TYPE    ? TEXT
-             : a->type < FIRST_LIST_TYPE ? INTEGER
-                                         : INTEGERS;
+    Form form = likely_form(a);
     if (form == INTEGER) set_int(op, name, a->i);
     if (form == REAL) set_attr(op, (Attr){name, ATTR_REAL, .real = a->f});
     if (form == TEXT) set_text(op, name, text_of(node, a->s));

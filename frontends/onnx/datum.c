@@ -11,8 +11,8 @@ const char *kind_text(DatumKind kind) {
 }
 
 const Sequence *sequence_input(Node *node, int k) {
-  if (has_input(node, k) && node->inputs.items[k].kind == DATUM_SEQUENCE)
-    return node->inputs.items[k].sequence;
+  Datum datum = datum_input(node, k);
+  if (datum.kind == DATUM_SEQUENCE) return datum.sequence;
   reject(node, "input %d must be a sequence", k);
   return listed_sequence(node->b, F32, NO_VALUES);
 }

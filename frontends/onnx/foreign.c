@@ -35,21 +35,23 @@ Value *import_custom(Node *node) {
   return NULL;
 }
 
-void offer_node(Node *node, Data inputs) {
-  if (!extensions_of(node->b->ctx)->generators.count || has_failed(node) || !inputs.count) return;
+bool offer_node(Node *node, Data inputs) {
+  if (!extensions_of(node->b->ctx)->generators.count || has_failed(node) || !inputs.count)
+    return false;
   FOR_EACH (datum, node->outputs)
-    if (!datum.tensor) return;
+    if (!datum.tensor) return false;
   FOR_EACH (attribute, node->attributes)
-    if (attribute.proto->g) return;
+    if (attribute.proto->g) return false;
   node->inputs = inputs;
   Op *op = build_node_op(node);
-  if (!op) return;
+  if (!op) return false;
   FOR_EACH (datum, node->outputs) add_result(op, datum.tensor->type);
   const char *generator = generator_for(op);
   if (!generator) {
     op_erase(op);
-    return;
+    return false;
   }
   set_text(op, "codegen", generator);
   FOR_EACH (value, op->results) node->outputs.items[value_at].tensor = value;
+  return true;
 }

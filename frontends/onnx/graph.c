@@ -87,7 +87,7 @@ static void expand_function(Node *node, const FunctionProto *function) {
   Importer *importer = node->scope->importer;
   for (size_t k = 0; k < function->n_attribute_proto; k++) {
     const AttributeProto *fallback = function->attribute_proto[k];
-    PUSH(importer->ctx->arena, node->attributes, (Attribute){fallback->name, fallback});
+    PUSH(importer->ctx->arena, node->attributes, (Attribute){fallback->name, fallback, false});
   }
   Scope scope = {importer, NULL, {0}, function_opsets(importer->model, function), node};
   FOR_EACH (argument, node->inputs) define_name(&scope, function->input[argument_at], argument);
@@ -103,14 +103,15 @@ static Node open_node(Scope *scope, const NodeProto *proto) {
   Node node = {.b = &scope->importer->builder, .kind = proto->op_type, .proto = proto};
   node.scope = scope;
   node.opset = (int)min_int(opset_version(scope->opsets, proto->domain), INT32_MAX);
-  for (size_t k = 0; k < proto->n_input; k++)
+  for (int k = 0, count = input_count(proto); k < count; k++)
     PUSH(arena, node.inputs, datum_named(scope, proto->input[k]));
+  node.was_read = NEW_ARRAY(arena, bool, proto->n_input);
   for (size_t k = 0; k < proto->n_output; k++) PUSH(arena, node.outputs, (Datum){0});
   for (size_t k = 0; k < proto->n_attribute; k++) {
     const AttributeProto *own = proto->attribute[k], *value = own;
     if (*own->ref_attr_name)
       value = scope->call ? find_attribute(scope->call, own->ref_attr_name) : NULL;
-    if (value) PUSH(arena, node.attributes, (Attribute){own->name, value});
+    if (value) PUSH(arena, node.attributes, (Attribute){own->name, value, false});
   }
   return node;
 }
@@ -131,7 +132,13 @@ static void apply_operator(Node *node, const Operator *row) {
   }
   Value *first = row->import(node);
   if (first) set_output(node, 0, first);
-  offer_node(node, inputs);
+  // An embedder's operator, or its code generator, is shown the whole node.
+  const char *unread = row->import == import_custom ? NULL : first_unread(node, row);
+  if (!offer_node(node, inputs) && unread)
+    unsupported(node,
+                "its %s is not supported, and to ignore it might give a wrong answer\n"
+                "  if it has no effect on the result, remove it from the node",
+                unread);
 }
 
 static void add_values(Arena *arena, Values *values, Datum datum) {

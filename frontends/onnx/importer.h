@@ -81,8 +81,19 @@ void import_nodes(Scope *scope, const Schedule *schedule);
 
 /// The `import` of every operator that an embedder has registered.
 Value *import_custom(Node *node);
-/// Offers an imported node to the code generators. One that takes it then gives its outputs.
-void offer_node(Node *node, Data inputs);
+/// Offers an imported node to the code generators, and returns whether one took it. That one then
+/// gives its outputs.
+bool offer_node(Node *node, Data inputs);
+
+// node.c
+
+/// Without the empty names at the end, which stand for inputs that are left out.
+int input_count(const NodeProto *node);
+
+// unread.c
+
+/// Describes an attribute or input that was not read and may matter. NULL if there is none.
+const char *first_unread(Node *node, const Operator *row);
 
 // attribute.c
 
@@ -90,6 +101,8 @@ void offer_node(Node *node, Data inputs);
 void copy_attributes(Node *node, Op *op);
 
 const AttributeProto *find_attribute(const Node *node, const char *name);
+/// A number or a string, for messages. Empty for the other kinds.
+const char *attribute_text(Node *node, const AttributeProto *a);
 
 // tidy.c
 

@@ -39,9 +39,21 @@ bool has_input(const Node *node, int k) {
   return k < node->inputs.count && is_given(node->inputs.items[k]);
 }
 
+int input_count(const NodeProto *node) {
+  size_t count = node->n_input;
+  while (count && !*node->input[count - 1]) count--;
+  return (int)count;
+}
+
+Datum datum_input(Node *node, int k) {
+  if (!has_input(node, k)) return (Datum){0};
+  node->was_read[k] = true;
+  return node->inputs.items[k];
+}
+
 Value *input(Node *node, int k) {
   if (!has_input(node, k)) return reject(node, "input %d is missing", k);
-  Datum datum = node->inputs.items[k];
+  Datum datum = datum_input(node, k);
   if (datum.tensor) return datum.tensor;
   return reject(node, "input '%s' is %s, but must be a tensor", node->proto->input[k],
                 kind_text(datum.kind));

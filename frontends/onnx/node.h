@@ -12,6 +12,9 @@
 // Everything here checks what the model says. After a failure it returns something harmless, so
 // an operator reads straight through, and stops early only where it would index out of bounds.
 //
+// An attribute or input that is there but is not read is an error, unless unread.c lists it. To ask
+// whether it is there is not to read it.
+//
 // Calls may nest freely, because the importer puts a node's ops in order afterwards. The exceptions
 // are those that bind, require or store: give each its own statement.
 #pragma once
@@ -37,6 +40,7 @@ static inline bool is_given(Datum datum) { return datum.tensor || datum.sequence
 typedef struct Attribute {
   const char *name;
   const AttributeProto *proto; // a function's caller may have given it under another name
+  bool was_read;
 } Attribute;
 
 typedef struct Node {
@@ -50,6 +54,7 @@ typedef struct Node {
   const NodeProto *proto;
   struct Scope *scope;
   VEC(Attribute) attributes;
+  bool *was_read; // of each input
   Element narrow; // what `widens` rounds results to, or NO_ELEMENT
 } Node;
 
@@ -92,6 +97,8 @@ static inline bool has_failed(const Node *node) { return node->b->ctx->failed; }
 
 bool has_input(const Node *node, int k);
 Value *input(Node *node, int k);
+/// For an input of any kind. Zeroed if it is left out.
+Datum datum_input(Node *node, int k);
 /// NULL if it is left out.
 Value *optional_input(Node *node, int k);
 /// Has this rank, even after a failure.

@@ -60,13 +60,18 @@ static void report_unsupported(Survey *s) {
 }
 
 static void check_input_count(Survey *s, const NodeProto *node, int least, int most) {
-  int count = (int)node->n_input;
-  if (count < least || (most != ANY && count > most)) {
-    const char *bound = least == most ? "" : count < least ? "at least " : "at most ";
-    int limit = count < least ? least : most;
-    fail(s->ctx, locate_node(s->ctx, node), "%s takes %s%d input%s, but has %d", node->op_type,
-         bound, limit, limit == 1 ? "" : "s", count);
+  int count = input_count(node);
+  if (most != ANY && count > most) {
+    int extra = most;
+    while (!*node->input[extra]) extra++;
+    fail(s->ctx, locate_node(s->ctx, node),
+         "%s takes %s%d input%s, but has %d: its input %d, '%s', is not supported", node->op_type,
+         least == most ? "" : "at most ", most, most == 1 ? "" : "s", count, extra,
+         node->input[extra]);
   }
+  if ((int)node->n_input < least)
+    fail(s->ctx, locate_node(s->ctx, node), "%s takes %s%d input%s, but has %d", node->op_type,
+         least == most ? "" : "at least ", least, least == 1 ? "" : "s", count);
 }
 
 static void survey_call(Survey *s, const NodeProto *node, const FunctionProto *function,

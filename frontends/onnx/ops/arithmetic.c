@@ -17,8 +17,10 @@ static Value *import_erf(Node *node) {
 static Value *second_input(Node *node) {
   Value *y = input(node, 1);
   int rank = rank_of(input(node, 0));
-  if (node->opset >= 7 || !has_attribute(node, "axis") || rank_of(y) == rank) return y;
-  int axis = axis_attribute(node, 0, rank);
+  if (node->opset >= 7 || !has_attribute(node, "axis")) return y;
+  int64_t given = int_attribute(node, "axis", 0);
+  if (rank_of(y) == rank) return y;
+  int axis = checked_axis(node, given, rank);
   if (axis + rank_of(y) <= rank) return align_at(node->b, y, axis, rank);
   return reject(node, "%d dimensions do not fit into %d from axis %d on", rank_of(y), rank, axis);
 }

@@ -77,7 +77,7 @@ static Value *import_bit_cast(Node *node) {
 }
 
 static Value *import_identity(Node *node) {
-  if (node->outputs.count) node->outputs.items[0] = node->inputs.items[0];
+  set_datum(node, 0, datum_input(node, 0));
   return NULL;
 }
 

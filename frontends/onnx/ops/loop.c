@@ -141,7 +141,7 @@ static Data data_between(Node *node, int begin, int end) {
     if (!has_input(node, k))
       reject(node, "input %d is missing", k);
     else
-      PUSH(node->b->ctx->arena, data, node->inputs.items[k]);
+      PUSH(node->b->ctx->arena, data, datum_input(node, k));
   }
   return data;
 }

@@ -194,7 +194,7 @@ static Value *import_concat_from_sequence(Node *node) {
 static Value *import_optional(Node *node) {
   Builder *b = node->b;
   if (has_input(node, 0)) {
-    set_datum(node, 0, optional_of(b, node->inputs.items[0]));
+    set_datum(node, 0, optional_of(b, datum_input(node, 0)));
     return NULL;
   }
   Form form = declared_form(b, required_attribute(node, "type")->tp, "its type");
@@ -206,12 +206,12 @@ static Value *import_optional(Node *node) {
 }
 
 static Value *import_optional_has_element(Node *node) {
-  if (has_input(node, 0) && node->inputs.items[0].present) return node->inputs.items[0].present;
-  return filled(node->b, BOOL, NO_SHAPE, has_input(node, 0));
+  Datum datum = datum_input(node, 0);
+  return datum.present ? datum.present : filled(node->b, BOOL, NO_SHAPE, is_given(datum));
 }
 
 static Value *import_optional_get_element(Node *node) {
-  set_datum(node, 0, payload_of(node->b, node->inputs.items[0]));
+  set_datum(node, 0, payload_of(node->b, datum_input(node, 0)));
   return NULL;
 }
 

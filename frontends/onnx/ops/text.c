@@ -81,11 +81,20 @@ static Value *import_match(Node *node) {
                   text_constant(node, x->type, text_attribute(node, "pattern", "")), BOOL);
 }
 
+/// Cairn changes case as Unicode does by default, which is right for letters one by one
+/// in all languages but Turkish and Azeri.
+static void check_locale(Node *node) {
+  const char *locale = text_attribute(node, "locale", "");
+  if (strcspn(locale, "_-.") == 2 && (!strncmp(locale, "az", 2) || !strncmp(locale, "tr", 2)))
+    unsupported(node, "its locale, '%s', has rules of case that are not supported", locale);
+}
+
 /// Where no word is left, the result is one empty string.
 static Value *import_normalizer(Node *node) {
   Builder *b = node->b;
   Value *x = text_input(node, 0), *words = flatten(b, x),
         *stops = list_of_texts(node, texts_attribute(node, "stopwords"));
+  check_locale(node);
   if (rank_of(x) != 1) with_shape(b, x, SHAPE(number(b, 1), size_of(x, -1)), "the input");
   if (!dim_is(size_of(stops, 0), 0)) {
     Value *plain = words;

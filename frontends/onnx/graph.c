@@ -74,7 +74,7 @@ Data import_subgraph(Node *node, const char *attribute, Data arguments) {
   }
   if (count != arguments.count)
     reject(node, "its %s takes %d inputs, but is given %d", attribute, count, arguments.count);
-  import_nodes(&scope, schedule_graph(importer->ctx, &importer->schedules, graph));
+  import_nodes(&scope, order_graph(importer->ctx, &importer->orders, graph));
   for (size_t k = 0; k < graph->n_output; k++) {
     Datum datum = datum_named(&scope, graph->output[k]->name);
     if (!is_given(datum)) reject(node, "its %s gives no '%s'", attribute, graph->output[k]->name);
@@ -91,7 +91,7 @@ static void expand_function(Node *node, const FunctionProto *function) {
   }
   Scope scope = {importer, NULL, {0}, function_opsets(importer->model, function), node};
   FOR_EACH (argument, node->inputs) define_name(&scope, function->input[argument_at], argument);
-  import_nodes(&scope, schedule_function(importer->ctx, &importer->schedules, function));
+  import_nodes(&scope, order_function(importer->ctx, &importer->orders, function));
   for (int k = 0; k < node->outputs.count && k < (int)function->n_output; k++)
     node->outputs.items[k] = datum_named(&scope, function->output[k]);
 }
@@ -185,11 +185,11 @@ static void import_node(Scope *scope, Step step) {
   if (!has_failed(&node) && !function) tidy_ops(b->region, mark, results);
 }
 
-void import_nodes(Scope *scope, const Schedule *schedule) {
+void import_nodes(Scope *scope, const Order *order) {
   Importer *importer = scope->importer;
   const Location *around = importer->builder.location;
   importer->nesting++;
-  FOR_EACH (step, schedule->steps) {
+  FOR_EACH (step, order->steps) {
     if (importer->ctx->failed) break;
     Location *at = locate_node(importer->ctx, step.node);
     if (scope->call && !scope->outer)

@@ -44,8 +44,8 @@ static Texts output_names(Scope *scope, const ImportOptions *options) {
   for (size_t k = 0; k < graph->n_output; k++) PUSH(ctx->arena, names, graph->output[k]->name);
   FOR_EACH (name, names) map_put_text(ctx->arena, &listed, name, name);
   FOR_EACH (name, options->outputs) PUSH(ctx->arena, extra, name);
-  const Schedule *schedule = schedule_graph(ctx, &importer->schedules, graph);
-  FOR_EACH (step, schedule->steps)
+  const Order *order = order_graph(ctx, &importer->orders, graph);
+  FOR_EACH (step, order->steps)
     for (size_t k = 0; options->all_outputs && k < step.node->n_output; k++)
       if (datum_named(scope, step.node->output[k]).tensor)
         PUSH(ctx->arena, extra, step.node->output[k]);
@@ -118,7 +118,7 @@ static Op *build_module(Importer *importer, const ImportOptions *options) {
   Scope scope = {.importer = importer, .opsets = model_opsets(importer->model)};
   define_initializers(&scope, graph);
   declare_inputs(&scope, entry, options);
-  import_nodes(&scope, schedule_graph(ctx, &importer->schedules, graph));
+  import_nodes(&scope, order_graph(ctx, &importer->orders, graph));
   if (!ctx->failed) return_outputs(&scope, entry, output_names(&scope, options));
   declare_strings(importer, entry);
   return ctx->failed ? NULL : module;

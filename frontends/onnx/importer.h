@@ -3,7 +3,7 @@
 
 #include "frontends/onnx/import.h"
 #include "frontends/onnx/node.h"
-#include "frontends/onnx/schedule.h"
+#include "frontends/onnx/order.h"
 #include "frontends/onnx/tensor.h"
 
 /// How deep subgraphs and calls of functions may nest, and how many nodes they may expand to.
@@ -19,7 +19,7 @@ typedef struct Importer {
   const ModelProto *model;
   Storage storage;
   Map operators, functions; // by domain and name
-  Map schedules;
+  Map orders;
 
   Builder builder;
   int nesting, nodes_imported;
@@ -75,7 +75,7 @@ void define_name(Scope *scope, const char *name, Datum datum);
 bool is_defined(const Scope *scope, const char *name);
 Datum datum_named(Scope *scope, const char *name);
 void define_initializers(Scope *scope, const GraphProto *graph);
-void import_nodes(Scope *scope, const Schedule *schedule);
+void import_nodes(Scope *scope, const Order *order);
 
 // foreign.c
 

@@ -252,7 +252,7 @@ void declare_inputs(Scope *scope, Op *entry, const ImportOptions *options) {
     if (!is_defined(scope, graph->input[k]->name))
       PUSH(s.ctx->arena, s.inputs, declared_input(&s, &importer->builder, graph->input[k]));
 
-  Map arms = arms_that_read(s.ctx, &importer->schedules, graph);
+  Map arms = arms_that_read(s.ctx, &importer->orders, graph);
   untie_arms(&s, &arms);
   FOR_EACH (option, options->shapes) apply_shape(&s, option);
   for (int k = 0; k < s.inputs.count; k++) name_unnamed_axes(&s, &s.inputs.items[k]);

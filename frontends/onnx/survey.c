@@ -24,7 +24,7 @@ typedef struct Survey {
   VEC(Unsupported *) unsupported;
 } Survey;
 
-static void survey_nodes(Survey *s, const Schedule *schedule, Opsets opsets, int depth);
+static void survey_nodes(Survey *s, const Order *order, Opsets opsets, int depth);
 
 static void check_opsets(Context *ctx, Opsets opsets) {
   int64_t version = opset_version(opsets, "");
@@ -86,10 +86,10 @@ static void survey_call(Survey *s, const NodeProto *node, const FunctionProto *f
   map_put(s->ctx->arena, &s->visits, function, visit);
 
   Opsets opsets = function_opsets(s->importer->model, function);
-  const Schedule *schedule = schedule_function(s->ctx, &s->importer->schedules, function);
+  const Order *order = order_function(s->ctx, &s->importer->orders, function);
   check_opsets(s->ctx, opsets);
-  check_closed(s->ctx, schedule);
-  survey_nodes(s, schedule, opsets, depth + 1);
+  check_closed(s->ctx, order);
+  survey_nodes(s, order, opsets, depth + 1);
   visit->is_finished = true;
 }
 
@@ -108,15 +108,14 @@ static void survey_node(Survey *s, const NodeProto *node, Opsets opsets, int dep
 
   for (size_t k = 0; k < node->n_attribute; k++) {
     const GraphProto *graph = node->attribute[k]->g;
-    if (graph)
-      survey_nodes(s, schedule_graph(s->ctx, &s->importer->schedules, graph), opsets, depth + 1);
+    if (graph) survey_nodes(s, order_graph(s->ctx, &s->importer->orders, graph), opsets, depth + 1);
   }
 }
 
-static void survey_nodes(Survey *s, const Schedule *schedule, Opsets opsets, int depth) {
+static void survey_nodes(Survey *s, const Order *order, Opsets opsets, int depth) {
   if (depth > MAX_NESTING)
     fail(s->ctx, NULL, "functions and subgraphs nest more than %d deep", MAX_NESTING);
-  FOR_EACH (step, schedule->steps)
+  FOR_EACH (step, order->steps)
     if (!s->ctx->failed) survey_node(s, step.node, opsets, depth);
 }
 
@@ -127,9 +126,9 @@ bool survey_model(Importer *importer) {
   if (!model->n_opset_import && model->ir_version >= FIRST_FORMAT_WITH_OPSETS)
     return fail(s.ctx, NULL, "the model states no opset: its file may be cut short");
   check_opsets(s.ctx, model_opsets(model));
-  const Schedule *schedule = schedule_graph(s.ctx, &importer->schedules, model->graph);
-  check_closed(s.ctx, schedule);
-  survey_nodes(&s, schedule, model_opsets(model), 0);
+  const Order *order = order_graph(s.ctx, &importer->orders, model->graph);
+  check_closed(s.ctx, order);
+  survey_nodes(&s, order, model_opsets(model), 0);
   if (s.unsupported.count) report_unsupported(&s);
   return !s.ctx->failed;
 }

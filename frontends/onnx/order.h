@@ -15,14 +15,14 @@ typedef struct Step {
   Reads reads; // its inputs, and what its subgraphs take from outside themselves
 } Step;
 
-typedef struct Schedule {
+typedef struct Order {
   VEC(Step) steps; // in the file's order, as far as that works
   Reads free;      // what is read but not defined here
-} Schedule;
+} Order;
 
 /// These fail on a cycle and on a name that is defined twice. `known` remembers their results.
-const Schedule *schedule_graph(Context *ctx, Map *known, const GraphProto *graph);
-const Schedule *schedule_function(Context *ctx, Map *known, const FunctionProto *function);
+const Order *order_graph(Context *ctx, Map *known, const GraphProto *graph);
+const Order *order_function(Context *ctx, Map *known, const FunctionProto *function);
 
 enum { THEN_ARM = 1, ELSE_ARM = 2 };
 /// For each name, the arms of the graph's first If that read it. What other nodes read counts as
@@ -30,7 +30,7 @@ enum { THEN_ARM = 1, ELSE_ARM = 2 };
 Map arms_that_read(Context *ctx, Map *known, const GraphProto *graph);
 
 /// Fails if something is free, as nothing may be in a model's own graph or in a function.
-bool check_closed(Context *ctx, const Schedule *schedule);
+bool check_closed(Context *ctx, const Order *order);
 
 /// NULL for no node.
 Location *locate_node(Context *ctx, const NodeProto *node);

@@ -1,6 +1,6 @@
 // ONNX asks for nodes in topological order, but tools that edit models do not always keep it. This
 // is a depth-first sort, with a stack of its own because a chain of nodes can be very long.
-#include "frontends/onnx/schedule.h"
+#include "frontends/onnx/order.h"
 
 #include <string.h>
 
@@ -16,7 +16,7 @@ typedef struct Definer {
 typedef struct Sorter {
   Context *ctx;
   Map *known;
-  Schedule *schedule;
+  Order *order;
   Map definers; // by name
   Definer given;
 } Sorter;
@@ -31,8 +31,8 @@ Location *locate_node(Context *ctx, const NodeProto *node) {
 }
 
 static Sorter begin_sort(Context *ctx, Map *known, const void *body) {
-  Sorter sorter = {ctx, known, NEW(ctx->arena, Schedule), {0}, {.progress = PLACED}};
-  map_put(ctx->arena, known, body, sorter.schedule);
+  Sorter sorter = {ctx, known, NEW(ctx->arena, Order), {0}, {.progress = PLACED}};
+  map_put(ctx->arena, known, body, sorter.order);
   return sorter;
 }
 
@@ -47,7 +47,7 @@ static void define(Sorter *s, const char *name, Definer *definer) {
 static Definer *resolve(Sorter *s, Read read) {
   Definer *definer = map_get_text(&s->definers, read.name);
   if (!definer) {
-    PUSH(s->ctx->arena, s->schedule->free, read);
+    PUSH(s->ctx->arena, s->order->free, read);
     define(s, read.name, &s->given);
   }
   return definer;
@@ -59,7 +59,7 @@ static Reads reads_of(Sorter *s, const NodeProto *node) {
     if (*node->input[k]) PUSH(s->ctx->arena, reads, (Read){node->input[k], node});
   for (size_t k = 0; k < node->n_attribute; k++) {
     if (!node->attribute[k]->g) continue;
-    const Schedule *inner = schedule_graph(s->ctx, s->known, node->attribute[k]->g);
+    const Order *inner = order_graph(s->ctx, s->known, node->attribute[k]->g);
     FOR_EACH (read, inner->free) PUSH(s->ctx->arena, reads, read);
   }
   return reads;
@@ -80,7 +80,7 @@ static void sort_nodes(Sorter *s, NodeProto *const *nodes, size_t count) {
       top->progress = STARTED;
       if (top->reads_followed == top->step.reads.count) {
         top->progress = PLACED;
-        PUSH(arena, s->schedule->steps, top->step);
+        PUSH(arena, s->order->steps, top->step);
         stack.count--;
         continue;
       }
@@ -94,7 +94,7 @@ static void sort_nodes(Sorter *s, NodeProto *const *nodes, size_t count) {
   }
 }
 
-const Schedule *schedule_graph(Context *ctx, Map *known, const GraphProto *graph) {
+const Order *order_graph(Context *ctx, Map *known, const GraphProto *graph) {
   if (map_get(known, graph)) return map_get(known, graph);
   Sorter s = begin_sort(ctx, known, graph);
   for (size_t k = 0; k < graph->n_input; k++) define(&s, graph->input[k]->name, &s.given);
@@ -107,16 +107,16 @@ const Schedule *schedule_graph(Context *ctx, Map *known, const GraphProto *graph
   }
   sort_nodes(&s, graph->node, graph->n_node);
   for (size_t k = 0; k < graph->n_output; k++) resolve(&s, (Read){graph->output[k]->name, NULL});
-  return s.schedule;
+  return s.order;
 }
 
-const Schedule *schedule_function(Context *ctx, Map *known, const FunctionProto *function) {
+const Order *order_function(Context *ctx, Map *known, const FunctionProto *function) {
   if (map_get(known, function)) return map_get(known, function);
   Sorter s = begin_sort(ctx, known, function);
   for (size_t k = 0; k < function->n_input; k++) define(&s, function->input[k], &s.given);
   sort_nodes(&s, function->node, function->n_node);
   for (size_t k = 0; k < function->n_output; k++) resolve(&s, (Read){function->output[k], NULL});
-  return s.schedule;
+  return s.order;
 }
 
 static void note_reads(Context *ctx, Map *arms, Reads reads, uintptr_t arm) {
@@ -128,8 +128,8 @@ static void note_reads(Context *ctx, Map *arms, Reads reads, uintptr_t arm) {
 Map arms_that_read(Context *ctx, Map *known, const GraphProto *graph) {
   Map arms = {0};
   int branches = 0;
-  const Schedule *schedule = schedule_graph(ctx, known, graph);
-  FOR_EACH (step, schedule->steps) {
+  const Order *order = order_graph(ctx, known, graph);
+  FOR_EACH (step, order->steps) {
     if (strcmp(step.node->op_type, "If") != 0 || branches++) {
       note_reads(ctx, &arms, step.reads, THEN_ARM | ELSE_ARM);
       continue;
@@ -137,16 +137,16 @@ Map arms_that_read(Context *ctx, Map *known, const GraphProto *graph) {
     for (size_t k = 0; k < step.node->n_attribute; k++) {
       const AttributeProto *arm = step.node->attribute[k];
       if (arm->g)
-        note_reads(ctx, &arms, schedule_graph(ctx, known, arm->g)->free,
+        note_reads(ctx, &arms, order_graph(ctx, known, arm->g)->free,
                    strcmp(arm->name, "then_branch") ? ELSE_ARM : THEN_ARM);
     }
   }
   return arms;
 }
 
-bool check_closed(Context *ctx, const Schedule *schedule) {
-  if (!schedule->free.count) return !ctx->failed;
-  Read read = schedule->free.items[0];
+bool check_closed(Context *ctx, const Order *order) {
+  if (!order->free.count) return !ctx->failed;
+  Read read = order->free.items[0];
   return fail(ctx, locate_node(ctx, read.reader),
               "the %s '%s' is not defined: no input, initializer or node gives it",
               read.reader ? "value" : "output", read.name);

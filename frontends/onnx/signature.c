@@ -23,11 +23,18 @@ typedef struct Named {
   const Dim *dim; // once an input uses it
 } Named;
 
+/// An axis that --shape has taken its name from.
+typedef struct Freed {
+  SizeOption *size;
+  const char *name;
+} Freed;
+
 typedef struct Signature {
   Context *ctx;
   VEC(Input) inputs;
   Map named;
   Texts names; // the keys of `named`
+  VEC(Freed) freed;
 } Signature;
 
 static Named *named(Signature *s, const char *name) {
@@ -118,8 +125,8 @@ static void apply_shape(Signature *s, ShapeOption option) {
     const char *declared = size_at < in->sizes.count ? in->sizes.items[size_at].name : NULL;
     if (size.name)
       named(s, size.name);
-    else if (size.size == ANY_SIZE)
-      sizes.items[size_at].name = declared;
+    else if (declared && size.size == ANY_SIZE)
+      PUSH(s->ctx->arena, s->freed, (Freed){&sizes.items[size_at], declared});
     // The inputs that share the name share the size.
     else if (declared)
       named(s, declared)->bounds = (DimOption){declared, size.size, size.size};
@@ -149,6 +156,15 @@ static bool has_size_named(const Input *in, const char *name) {
   FOR_EACH (size, in->sizes)
     if (size.name && !strcmp(size.name, name)) return true;
   return false;
+}
+
+/// A name that no other axis has, and that --shape has not fixed, ties nothing. It stays, so that
+/// --dim and messages can use it.
+static void keep_spare_name(Signature *s, Freed freed) {
+  DimOption bounds = named(s, freed.name)->bounds;
+  FOR_EACH (in, s->inputs)
+    if (has_size_named(&in, freed.name)) return;
+  if (bounds.low != bounds.high) freed.size->name = freed.name;
 }
 
 /// A model may be two in one If, as a decoder with and without a cache is. Callers then give
@@ -255,6 +271,7 @@ void declare_inputs(Scope *scope, Op *entry, const ImportOptions *options) {
   Map arms = arms_that_read(s.ctx, &importer->orders, graph);
   untie_arms(&s, &arms);
   FOR_EACH (option, options->shapes) apply_shape(&s, option);
+  FOR_EACH (freed, s.freed) keep_spare_name(&s, freed);
   for (int k = 0; k < s.inputs.count; k++) name_unnamed_axes(&s, &s.inputs.items[k]);
   FOR_EACH (option, options->dims) apply_dim(&s, option);
 

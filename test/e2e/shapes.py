@@ -2,7 +2,7 @@
 """Every kind of shape goes through the one pipeline, and one artifact serves all sizes."""
 
 import numpy as np
-from harness import Artifact, check, f32, model_of, noise, refused
+from harness import Artifact, check, compare, f32, model_of, noise, refused
 from machines import Linked
 
 INT64_MAX = 2**63 - 1
@@ -116,6 +116,18 @@ def test_same_padding_follows_the_size():
         k=noise(3, 2, 3, 4),
     )
     check(model, *({"x": noise(1, 2, h, w)} for h, w in [(1, 1), (8, 9), (7, 11)]))
+
+
+def test_a_question_mark_frees_an_axis_from_its_name():
+    model = model_of(
+        "(float[batch,n] a, float[batch,n] b) => (float[?,?] y) { y = Concat<axis=1>(a, b) }"
+    )
+    a, b = noise(2, 3), noise(2, 5)
+    for flags in ["--shape=b=batch,?"], ["--shape=a=batch,3", "--shape=b=batch,?"]:
+        compare("y", Artifact(model, *flags).run({"a": a, "b": b})[0], np.hstack([a, b]), 0)
+    alone = Artifact(model, "--shape=a=?,?", "--shape=b=?,?", "--dim=n=3")
+    compare("y", alone.run({"a": a, "b": b})[0], np.hstack([a, b]), 0)
+    refused(lambda: alone.run({"a": b, "b": b}), "'a'", "3")
 
 
 def test_inner_size_of_zero():

@@ -76,31 +76,69 @@ static Ints known_keys(Node *node, const Value *list, const Value *x) {
   return keys;
 }
 
+/// Converters write the defaults of the other types too.
 static Value *default_label(Node *node, Element element) {
   Builder *b = node->b;
+  double real = real_attribute(node, "default_float", -0.0);
+  int64_t integer = int_attribute(node, "default_int64", -1);
+  const char *text = text_attribute(node, "default_string", "_Unused");
   if (has_attribute(node, "default_tensor"))
     return flatten(b, tensor_attribute(node, "default_tensor"));
   const Type *type = tensor_type(b->ctx, element, SHAPE(number(b, 1)));
-  if (is_float(element)) return constant_real(b, type, real_attribute(node, "default_float", -0.0));
-  if (element != STRING) return constant_int(b, type, int_attribute(node, "default_int64", -1));
-  return constant(
-      b, type,
-      (Scalar){.integer = string_handle(node, text_attribute(node, "default_string", "_Unused"))});
+  if (is_float(element)) return constant_real(b, type, real);
+  if (element != STRING) return constant_int(b, type, integer);
+  return constant(b, type, (Scalar){.integer = string_handle(node, text)});
+}
+
+/// The position in `list` of each element of x, or else the length of the list.
+static Value *places_in(Node *node, const Value *list, Value *x) {
+  Builder *b = node->b;
+  Ints keys = known_keys(node, list, x);
+  Entries entries = {0};
+  FOR_EACH (key, keys) PUSH(b->ctx->arena, entries, (Entry){key, key_at});
+  return look_up(b, entries, keys_of(b, x), keys.count);
+}
+
+static Value *translate(Node *node, Value *keys, Value *labels) {
+  Builder *b = node->b;
+  require_equal(b, size_of(keys, 0), size_of(labels, 0), "it has {} keys for {} values");
+  Value *fallback =
+      with_shape(b, default_label(node, element_of(labels)), SHAPE(number(b, 1)), "the default");
+  return take(b, concat(b, VALUES(labels, fallback), 0), 0, places_in(node, keys, input(node, 0)));
+}
+
+/// From strings to integers, or back.
+static Value *translate_either_way(Node *node, Value *texts, Value *integers) {
+  return element_of(input(node, 0)) == STRING ? translate(node, texts, integers)
+                                              : translate(node, integers, texts);
 }
 
 static Value *import_label_encoder(Node *node) {
+  if (node->opset >= 2) {
+    Value *keys = typed_list(node, "keys");
+    return translate(node, keys, typed_list(node, "values"));
+  }
+  Texts classes = texts_attribute(node, "classes_strings");
+  return translate_either_way(node, list_of_texts(node, classes),
+                              list_of_ints(node->b, axes_between(node->b, 0, classes.count)));
+}
+
+static Value *import_category_mapper(Node *node) {
+  return translate_either_way(node, list_of_texts(node, texts_attribute(node, "cats_strings")),
+                              list_of_ints(node->b, ints_attribute(node, "cats_int64s")));
+}
+
+static Value *import_one_hot_encoder(Node *node) {
   Builder *b = node->b;
-  if (node->opset < 2)
-    return unsupported(node, "version 1 is not supported: export the model for a later one");
-  Value *x = input(node, 0), *labels = typed_list(node, "values");
-  Ints keys = known_keys(node, typed_list(node, "keys"), x);
-  require_equal(b, number(b, keys.count), size_of(labels, 0), "it has {} keys for {} values");
-  Entries entries = {0};
-  FOR_EACH (key, keys) PUSH(b->ctx->arena, entries, (Entry){key, key_at});
-  Value *fallback =
-      with_shape(b, default_label(node, element_of(labels)), SHAPE(number(b, 1)), "the default");
-  return take(b, concat(b, VALUES(labels, fallback), 0), 0,
-              look_up(b, entries, keys_of(b, x), keys.count));
+  Value *x = input(node, 0), *categories = typed_list(node, "cats");
+  const Dim *count = size_of(categories, 0);
+  Value *places = places_in(node, categories, is_float(element_of(x)) ? cast(b, x, I64) : x);
+  if (!int_attribute(node, "zeros", 1)) {
+    Value *is_known = less(b, flatten(b, places), dim_value(b, count, I64));
+    require(b, scalar_of(b, reduce(b, OP_AND, is_known, INTS(0))),
+            "its input holds a category that it was not fitted to", NO_DIMS);
+  }
+  return cast(b, equal(b, unsqueeze(b, places, rank_of(x)), iota(b, count)), F32);
 }
 
 // --- TfIdfVectorizer. Its n-grams form a trie, which each position of the input walks down.
@@ -210,6 +248,8 @@ static Value *import_tf_idf(Node *node) {
 
 const Operator dictionary_operators[] = {
     OPERATOR("TfIdfVectorizer", 1, 1, import_tf_idf),
+    OPERATOR("CategoryMapper", 1, 1, import_category_mapper, .domain = ML),
     OPERATOR("LabelEncoder", 1, 1, import_label_encoder, .domain = ML),
+    OPERATOR("OneHotEncoder", 1, 1, import_one_hot_encoder, .domain = ML),
     {0},
 };

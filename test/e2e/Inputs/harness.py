@@ -86,7 +86,8 @@ class Artifact:
         cairn("compile", self.folder / "model.onnx", "-o", self.path, *self.flags, *flags)
 
     def run(self, feed, *flags):
-        np.savez(self.folder / "feed.npz", **feed)
+        plain = {k: x.astype(str) if np.asarray(x).dtype == object else x for k, x in feed.items()}
+        np.savez(self.folder / "feed.npz", **plain)
         inputs = ["--inputs", self.folder / "feed.npz"] if feed else []
         cairn("run", self.path, *inputs, "--output-dir", self.folder, "--output-format=pb", *flags)
         files = (self.folder / f"output_{k}.pb" for k in range(self.output_count))

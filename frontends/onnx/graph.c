@@ -173,6 +173,7 @@ static void import_node(Scope *scope, Step step) {
     apply_operator(&node, row);
   else
     unsupported(&node, "this operator is not supported");
+  settle_sizes(&node, mark);
 
   Values results = {0};
   FOR_EACH (datum, node.outputs) {
@@ -188,6 +189,7 @@ static void import_node(Scope *scope, Step step) {
 void import_nodes(Scope *scope, const Order *order) {
   Importer *importer = scope->importer;
   const Location *around = importer->builder.location;
+  int facts = importer->ctx->facts.count; // a subgraph's hold only where it runs
   importer->nesting++;
   FOR_EACH (step, order->steps) {
     if (importer->ctx->failed) break;
@@ -198,5 +200,6 @@ void import_nodes(Scope *scope, const Order *order) {
     import_node(scope, step);
   }
   importer->nesting--;
+  dim_forget(importer->ctx, facts);
   importer->builder.location = around;
 }

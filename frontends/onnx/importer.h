@@ -24,6 +24,7 @@ typedef struct Importer {
   Builder builder;
   int nesting, nodes_imported;
   bool failure_is_final; // no other reading of the model would avoid it
+  Map size_names;        // by the expression that each stands for
   Map dilemmas;          // by NodeProto
   VEC(Dilemma *) dilemmas_met;
   bool is_last_resort; // a branch that fails is taken for dead, even if a dilemma may be to blame
@@ -103,6 +104,11 @@ void copy_attributes(Node *node, Op *op);
 const AttributeProto *find_attribute(const Node *node, const char *name);
 /// A number or a string, for messages. Empty for the other kinds.
 const char *attribute_text(Node *node, const AttributeProto *a);
+
+// sizes.c
+
+/// Names the long sizes of the node's outputs, and assumes what its ops, those after `mark`, check.
+void settle_sizes(Node *node, const Op *mark);
 
 // tidy.c
 

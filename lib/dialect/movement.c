@@ -91,11 +91,28 @@ static Value *emit_view(Builder *b, Movement m) {
   return v;
 }
 
+/// Whether reading through the whole chain of movements would take too much arithmetic. Each one
+/// may repeat the position before it, as a reflection does, and so double the expression.
+static bool is_far_from_memory(const Movement *m) {
+  enum { LONGEST_CHAIN = 16, HEAVIEST_POSITION = 256 };
+  Index position = m->position;
+  int length = 0;
+  for (const Op *op = m->source->op; op && (op->kind == OP_VIEW || op->kind == OP_RESHAPE);
+       op = operand(op, 0)->op) {
+    if (++length > LONGEST_CHAIN) return true;
+    position = source_index(op, position);
+    for (int k = 0; k < position.rank; k++)
+      if (position.at[k]->weight > HEAVIEST_POSITION) return true;
+  }
+  return false;
+}
+
 static Value *build_view(Builder *b, Value *x, Shape shape, Index source, const Scalar *fill) {
   if (b->ctx->failed) return b->ctx->poison;
   Index variables = variable_index(b->ctx, shape);
   Movement m = {x, shape, variables, index_at(source, variables), fill};
   if (fill && stays_inside(&m)) m.fill = NULL;
+  if (is_far_from_memory(&m)) m.source = copy_tensor(b, x);
   Scalar inner_fill;
   skip_movements(&m, &inner_fill);
   return emit_view(b, m);
@@ -128,7 +145,10 @@ static Value *build_reshape(Builder *b, Value *x, Shape shape) {
   if (defined_by(x, OP_VIEW)) {
     Index variables = variable_index(b->ctx, shape);
     Movement m = {x, shape, variables, reshape_index(b->ctx, variables, shape, shape_of(x)), NULL};
-    if (skip_movements(&m, &scalar)) return emit_view(b, m);
+    if (is_far_from_memory(&m))
+      x = copy_tensor(b, x);
+    else if (skip_movements(&m, &scalar))
+      return emit_view(b, m);
   }
   return emit_value(b, OP_RESHAPE, VALUES(x), NO_DIMS, type);
 }
@@ -201,6 +221,7 @@ Shape broadcast_shapes(Builder *b, Shape x, Shape y) {
 static const Dim *broadcast_stride(Builder *b, const Dim *size, const Dim *target) {
   if (size == target) return number(b, 1);
   if (dim_is(size, 1)) return number(b, 0);
+  if (dim_proves_equal(size, target)) return number(b, 1);
   require(b, holds_equal_or_one(b, size, target), "size {} cannot be broadcast to {}",
           DIMS(size, target));
   const Atom *capped = dim_as_atom(size);

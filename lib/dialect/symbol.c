@@ -74,7 +74,7 @@ static const char *fill_message(Context *ctx, const char *message, Dims values) 
   Text filled = {.arena = ctx->arena};
   for (int next = 0; *message; message++) {
     if (message[0] == '{' && message[1] == '}' && next < values.count) {
-      text_append(&filled, dim_text(values.items[next++]));
+      text_append(&filled, brief_dim_text(values.items[next++]));
       message++;
       continue;
     }
@@ -96,19 +96,8 @@ void require(Builder *b, Value *condition, const char *message, Dims values) {
   if (*where) set_text(op, "where", where);
 }
 
-static int complexity(const Dim *d) {
-  int total = 0;
-  for (const Term *term = d->terms; term < d->terms + d->count; term++)
-    for (int k = 0; k < term->count; k++) {
-      const Atom *atom = term->factors[k];
-      total += atom->left ? 2 + complexity(atom->left) + complexity(atom->right) : 1;
-    }
-  return total;
-}
-
 const Dim *require_equal(Builder *b, const Dim *x, const Dim *y, const char *message) {
   if (x == y) return x;
   require(b, holds_equal(b, x, y), message, DIMS(x, y));
-  if (complexity(x) != complexity(y)) return complexity(x) < complexity(y) ? x : y;
-  return x->newest <= y->newest ? x : y;
+  return dim_lighter(x, y);
 }

@@ -14,6 +14,7 @@
 typedef struct cairn_context Context;
 typedef struct cairn_dim Dim;
 typedef struct Extensions Extensions;
+typedef struct Fact Fact;
 typedef struct cairn_op Op;
 typedef struct OpInfo OpInfo;
 typedef struct cairn_region Region;
@@ -53,6 +54,8 @@ struct cairn_context {
   Diagnostic error; // the first one, once `failed`
   Value *poison;
   Map dims, products, atoms, types; // the interned ones
+  VEC(const Fact *) facts;          // see `dim_assume`
+  Map strongest_facts;              // by subject
   Map ops;                          // OpInfo by name
   Extensions *extensions;           // what an embedder has added; see dialect/extension.h
   void (*on_failure)(Context *ctx); // if set, told of the failure once it is final

@@ -105,6 +105,15 @@ static Interval term_range(const Term *term) {
   return range;
 }
 
+static int64_t term_weight(const Term *term) {
+  int64_t weight = 0;
+  for (int k = 0; k < term->count; k++) {
+    const Atom *atom = term->factors[k];
+    weight += atom->left ? INT64_C(2) + atom->left->weight + atom->right->weight : 1;
+  }
+  return weight;
+}
+
 static const Dim *intern(Context *ctx, int64_t constant, const Term *terms, int count) {
   uint64_t key[2 * MAX_TERMS + 1];
   key[0] = (uint64_t)constant;
@@ -118,11 +127,12 @@ static const Dim *intern(Context *ctx, int64_t constant, const Term *terms, int 
 
   Term *own = NEW_ARRAY(ctx->arena, Term, count);
   d = NEW(ctx->arena, Dim);
-  *d = (Dim){ctx, constant, count, own, {constant, constant}, 0};
+  *d = (Dim){ctx, constant, count, own, {constant, constant}, 0, 0};
   for (int k = 0; k < count; k++) {
     own[k] = terms[k];
     d->range = interval_add(d->range, term_range(&own[k]));
     d->newest = own[k].factors[own[k].count - 1]->newest;
+    d->weight = (int)min_int(d->weight + term_weight(&own[k]), INT32_MAX);
   }
   map_put_bytes(ctx->arena, &ctx->dims, key, size, d);
   return d;
@@ -216,6 +226,10 @@ const Dim *dim_mul_int(const Dim *a, int64_t b) { return b == 1 ? a : combine(a,
 
 const Dim *dim_add_int(const Dim *a, int64_t b) {
   return intern(a->ctx, wrapping_add(a->constant, b), a->terms, a->count);
+}
+
+const Dim *dim_varying_part(const Dim *d) {
+  return d->constant ? intern(d->ctx, 0, d->terms, d->count) : d;
 }
 
 static Term multiply_terms(Context *ctx, Term a, Term b) {

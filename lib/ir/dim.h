@@ -48,6 +48,7 @@ struct cairn_dim {
   const Term *terms; // sorted, by the order in which their symbols were created
   Interval range;
   uint32_t newest;
+  int weight; // how long it is, written out: 1 for each symbol and axis, 2 for each other atom
 };
 
 typedef VEC(const Dim *) Dims;
@@ -84,6 +85,9 @@ const Dim *dim_mod_int(const Dim *a, int64_t b);
 const Dim *dim_min_int(const Dim *a, int64_t b);
 const Dim *dim_max_int(const Dim *a, int64_t b);
 
+/// Of two that have the same value, the one to build on: the shorter, or else the older.
+const Dim *dim_lighter(const Dim *a, const Dim *b);
+
 /// 1 where a >= 0, else 0.
 const Dim *dim_step(const Dim *a);
 /// 1 where a == b, else 0.
@@ -104,6 +108,13 @@ bool dim_proves_nonnegative(const Dim *d);
 bool dim_proves_le(const Dim *a, const Dim *b);
 bool dim_proves_lt(const Dim *a, const Dim *b);
 bool dim_proves_different(const Dim *a, const Dim *b);
+bool dim_proves_equal(const Dim *a, const Dim *b);
+
+/// Lets proofs take it that the expression is not negative. That would prove the check that makes
+/// it so too, so it is only for code that is being built in order, after the check.
+void dim_assume(const Dim *nonnegative);
+/// Withdraws all but the first `kept` of the context's facts.
+void dim_forget(Context *ctx, int kept);
 
 /// Says what replaces a symbol or an axis, or NULL to keep it.
 typedef const Dim *DimReplacer(const Atom *leaf, void *data);

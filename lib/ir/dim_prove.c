@@ -23,6 +23,10 @@ static bool prove_at(Line line, const Dim *point, int *steps) {
 
 static const Dim *interval_end(Context *ctx, const Atom *atom, bool low) {
   int64_t end = low ? atom->range.low : atom->range.high;
+  if (ctx->facts.count) {
+    int64_t least = dim_least(dim_of_term(ctx, &(Term){low ? 1 : -1, 1, &atom}));
+    if (least != UNBOUNDED_BELOW) end = low ? least : -least;
+  }
   return end == UNBOUNDED_BELOW || end == UNBOUNDED_ABOVE ? NULL : dim_constant(ctx, end);
 }
 
@@ -54,7 +58,7 @@ static bool prove_by_structure(Line line, const Atom *atom, bool rising, int *st
 }
 
 static bool prove(const Dim *d, int *steps) {
-  if (d->range.low >= 0) return true;
+  if (d->range.low >= 0 || dim_least(d) >= 0) return true;
   if (d->range.high < 0 || --*steps < 0) return false;
   const Term *last = &d->terms[d->count - 1];
   const Atom *atom = last->factors[last->count - 1];
@@ -90,6 +94,10 @@ bool dim_proves_lt(const Dim *a, const Dim *b) {
 
 bool dim_proves_different(const Dim *a, const Dim *b) {
   return a != b && (dim_proves_lt(a, b) || dim_proves_lt(b, a));
+}
+
+bool dim_proves_equal(const Dim *a, const Dim *b) {
+  return dim_proves_le(a, b) && dim_proves_le(b, a);
 }
 
 // --- Bounds over one symbol

@@ -60,7 +60,7 @@ static const Dim *floordiv_remainder(const Dim *a, const Dim *b) {
   if (dim_is(a, 0) || is_digit(a, b)) return dim_constant(a->ctx, 0);
   CommonUnit common;
   if (find_common_unit(a, b, &common)) return dim_floordiv(common.high, common.base);
-  const Atom *inner = as_kind(dim_add_int(a, -a->constant), ATOM_FLOORDIV);
+  const Atom *inner = as_kind(dim_varying_part(a), ATOM_FLOORDIV);
   if (inner && inner->right->range.low < INT32_MAX && b->range.low < INT32_MAX)
     return dim_floordiv(dim_add(inner->left, dim_mul_int(inner->right, a->constant)),
                         dim_mul(inner->right, b));
@@ -100,14 +100,25 @@ static bool wins(AtomKind kind, const Dim *a, const Dim *b) {
   return kind == ATOM_MIN ? dim_proves_le(a, b) : dim_proves_le(b, a);
 }
 
+/// A clamp may be what keeps a huge constant, or a value from data, out of sums.
+static bool can_shift(const Atom *clamp, int64_t offset) {
+  return is_modest(offset) && is_modest(clamp->left->constant) &&
+         is_modest(clamp->right->constant) && clamp->left->range.low != UNBOUNDED_BELOW &&
+         clamp->right->range.low != UNBOUNDED_BELOW;
+}
+
 static const Dim *extremum(AtomKind kind, const Dim *a, const Dim *b) {
   if (wins(kind, a, b)) return a;
   if (wins(kind, b, a)) return b;
   for (int side = 0; side < 2; side++) {
-    const Atom *inner = as_kind(side ? b : a, kind);
-    const Dim *other = side ? a : b;
-    if (inner && wins(kind, other, inner->right)) return extremum(kind, inner->left, other);
-    if (inner && wins(kind, other, inner->left)) return extremum(kind, inner->right, other);
+    const Dim *own = side ? b : a, *other = side ? a : b;
+    // An offset moves inside, so that a chain of clamps is one: max(max(n, 0) - 2, 0).
+    const Atom *inner = as_kind(dim_varying_part(own), kind);
+    if (!inner || (own->constant && !can_shift(inner, own->constant))) continue;
+    const Dim *left = dim_add_int(inner->left, own->constant);
+    const Dim *right = dim_add_int(inner->right, own->constant);
+    if (wins(kind, other, right)) return extremum(kind, left, other);
+    if (wins(kind, other, left)) return extremum(kind, right, other);
   }
   return commutative(kind, a, b);
 }
@@ -129,6 +140,7 @@ static bool is_never_one(const Dim *d) { return d->range.low > 1 || d->range.hig
 const Dim *dim_broadcast(const Dim *a, const Dim *b) {
   if (absorbs(a, b)) return a;
   if (absorbs(b, a)) return b;
+  if (dim_proves_equal(a, b)) return dim_lighter(a, b);
   if (is_never_one(a) && !(is_never_one(b) && dim_is_constant(b))) return a;
   return is_never_one(b) ? b : commutative(ATOM_BROADCAST, a, b);
 }
@@ -143,6 +155,11 @@ const Dim *dim_apply(AtomKind kind, const Dim *a, const Dim *b) {
 }
 
 // --- Shorthands
+
+const Dim *dim_lighter(const Dim *a, const Dim *b) {
+  if (a->weight != b->weight) return a->weight < b->weight ? a : b;
+  return a->newest <= b->newest ? a : b;
+}
 
 const Dim *dim_floordiv_int(const Dim *a, int64_t b) {
   return dim_floordiv(a, dim_constant(a->ctx, b));

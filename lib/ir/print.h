@@ -16,5 +16,7 @@ bool prints_in_full(const Op *op, const Blob *blob);
 
 // For messages. Symbols appear under their own names.
 const char *dim_text(const Dim *dim);
+/// Cut short if it is long, as the sizes in shapes and types are.
+const char *brief_dim_text(const Dim *dim);
 const char *shape_text(Context *ctx, Shape shape); // "[batch, 3]"
 const char *type_text(const Type *type);

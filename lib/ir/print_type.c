@@ -91,9 +91,19 @@ static const char *dim_string(Printer *p, const Dim *dim) {
   return text_string(&text);
 }
 
+/// Nobody reads a size that is longer than a line, and it would hide the rest of the message.
+static const char *brief_string(Printer *p, const Dim *dim) {
+  enum { LONGEST = 60 };
+  const char *text = dim_string(p, dim);
+  if (!p->for_message || dim_as_symbol(dim) || strlen(text) <= LONGEST) return text;
+  int length = LONGEST;
+  while (length && text[length] != ' ') length--;
+  return arena_printf(p->arena, "%.*s ...", length, text);
+}
+
 void print_dims(Printer *p, Text *out, const Dim *const *dims, int count) {
   text_append(out, "[");
-  for (int k = 0; k < count; k++) text_printf(out, "%s%s", k ? ", " : "", dim_string(p, dims[k]));
+  for (int k = 0; k < count; k++) text_printf(out, "%s%s", k ? ", " : "", brief_string(p, dims[k]));
   text_append(out, "]");
 }
 
@@ -129,6 +139,11 @@ static Printer message_printer(Context *ctx) {
 const char *dim_text(const Dim *dim) {
   Printer printer = message_printer(dim->ctx);
   return dim_string(&printer, dim);
+}
+
+const char *brief_dim_text(const Dim *dim) {
+  Printer printer = message_printer(dim->ctx);
+  return brief_string(&printer, dim);
 }
 
 const char *shape_text(Context *ctx, Shape shape) {

@@ -11,6 +11,7 @@
 // parts are in plan/; see docs/memory.md.
 #include "ir/clone.h"
 #include "passes/memory/plan/planner.h"
+#include "passes/memory/size_bound.h"
 #include "passes/passes.h"
 
 enum { OPTION_POISON };
@@ -40,7 +41,7 @@ static bool starts_work(const Op *op) {
 static Builder place_for_arena(const Op *entry) {
   Builder b = builder_at_start(body_of(entry));
   for (Op *op = body_of(entry)->first; op && !starts_work(op); op = op->next)
-    if (op->kind == OP_ASSERT || op->kind == OP_WORKERS) b.before = op->next;
+    if (op->kind == OP_ASSERT || op->kind == OP_WORKERS || is_leading_name(op)) b.before = op->next;
   return b;
 }
 
@@ -147,6 +148,7 @@ static void refuse_allocation(Context *ctx, Texts nodes) {
 static void run(PassRun *pass) {
   Op *module = pass->module, *entry = entry_function(module);
   if (!check_hoisted(module, entry) || !entry || has_attr(module, "plan")) return;
+  Ops names = lead_with_names(entry);
   Liveness liveness = find_liveness(entry);
   Stages stages = assign_stages(entry, &liveness);
   Texts allocating = find_allocating_nodes(module, stages);
@@ -154,6 +156,7 @@ static void run(PassRun *pass) {
   if (pass->ctx->failed) return;
 
   Stage *arena = stages.items[0];
+  arena->steps = names;
   Values blocks = {0};
   FOR_EACH (stage, stages)
     PUSH(pass->ctx->arena, blocks,

@@ -48,19 +48,60 @@ const Dim *shared_worker_count(Op *function) {
   return worker_count(&b);
 }
 
+bool is_leading_name(const Op *op) {
+  if (!op || op->kind != OP_DIM || !has_attr(parent_op(op), "entry")) return false;
+  while (op && (op->kind == OP_DIM || op->kind == OP_WORKERS)) op = op->previous;
+  return !op;
+}
+
 static const Dim *definition_of(const Atom *leaf, void *function) {
-  if (leaf->kind != ATOM_SYMBOL) return NULL;
-  if (defined_by(leaf->symbol, OP_DIM)) return spell_out(leaf->symbol->op->dims.items[0], function);
+  if (leaf->kind != ATOM_SYMBOL || is_leading_name(leaf->symbol->op)) return NULL;
+  if (defined_by(leaf->symbol, OP_DIM)) return leaf->symbol->op->dims.items[0];
   return defined_by(leaf->symbol, OP_WORKERS) ? shared_worker_count(function) : NULL;
 }
 
 const Dim *spell_out(const Dim *size, Op *function) {
-  return dim_replace(size, definition_of, function);
+  enum { HEAVIEST = 1024 };
+  for (;;) {
+    const Dim *longer = dim_replace(size, definition_of, function);
+    if (longer == size || longer->weight > HEAVIEST) return size;
+    size = longer;
+  }
 }
 
 bool is_known_before(const Value *symbol, const Op *scope) {
   if (scope->kind != OP_FUNC) return !is_defined_inside(symbol, scope);
-  return symbol->region == body_of(scope) || defined_by(symbol, OP_WORKERS);
+  return symbol->region == body_of(scope) || defined_by(symbol, OP_WORKERS) ||
+         is_leading_name(symbol->op);
+}
+
+bool is_size_known_before(const Dim *size, const Op *scope) {
+  Values symbols = {0};
+  dim_collect_symbols(size, &symbols);
+  FOR_EACH (symbol, symbols)
+    if (!is_known_before(symbol, scope)) return false;
+  return true;
+}
+
+static bool can_lead(const Op *op, const Op *entry) {
+  if (op->kind != OP_DIM || !is_index(result(op, 0)->type)) return false;
+  Values symbols = {0};
+  collect_op_symbols(op, &symbols);
+  FOR_EACH (symbol, symbols)
+    if (!is_known_before(symbol, entry) || defined_by(symbol, OP_WORKERS)) return false;
+  return true;
+}
+
+Ops lead_with_names(Op *entry) {
+  Region *body = body_of(entry);
+  Ops names = {0};
+  FOR_OPS (op, body) {
+    if (!can_lead(op, entry)) continue;
+    Op *place = names.count ? names.items[names.count - 1]->next : body->first;
+    if (place != op) op_insert(op, body, place);
+    PUSH(entry->ctx->arena, names, op);
+  }
+  return names;
 }
 
 static Value *newest_late_symbol(const Dim *size, const Op *scope) {

@@ -17,12 +17,18 @@ const Dim *bound_over(const Dim *size, Value *symbol);
 /// The worker count, as one symbol that is defined before all else in `function`.
 const Dim *shared_worker_count(Op *function);
 
-/// `size` with what each `dim` op names written out, and in terms of `shared_worker_count`.
+/// Moves to the start of the entry function the names that need only its arguments, and lists them.
+Ops lead_with_names(Op *entry);
+bool is_leading_name(const Op *op);
+
+/// `size` with what the other `dim` ops name written out, as far as it stays short, and in terms of
+/// `shared_worker_count`.
 const Dim *spell_out(const Dim *size, Op *function);
 
-/// Whether a symbol is known before `scope` starts. For a function, those are its arguments and
-/// the worker count.
+/// Whether a symbol is known before `scope` starts. For a function, those are its arguments, the
+/// worker count and the entry's leading names.
 bool is_known_before(const Value *symbol, const Op *scope);
+bool is_size_known_before(const Dim *size, const Op *scope);
 
 /// An expression that is at least `size`, in symbols known before `scope`; NULL if there is none.
 const Dim *bound_before(const Dim *size, Op *scope);

@@ -17,7 +17,7 @@ import transformers
 from harness import Artifact, Failure, compare, f32, peer
 from machines import execute
 from scipy import signal
-from sources import Unavailable, exported, packaged, published
+from sources import Unavailable, exported, packaged, published, traced
 from variants import MINILM, minilm, photo, resnet
 
 SENTENCES = [
@@ -219,6 +219,17 @@ def check_whisper():
     return words.decode(tokens, skip_special_tokens=True)
 
 
+def check_wav2vec2():
+    """Seven unpadded convolutions, and then a transformer, over a symbolic length."""
+    repository = "facebook/wav2vec2-base-960h"
+    axes = {"input_names": ["sound"], "dynamic_axes": {"sound": {0: "batch", 1: "samples"}}}
+    sound = f32((speech() - speech().mean()) / speech().std())[None]
+    model = traced(repository, transformers.Wav2Vec2ForCTC, sound, output_names=["logits"], **axes)
+    pair = Pair(model, 1e-3)
+    pair({"sound": sound[0, :8002].reshape(2, -1)})
+    return tokenizer(repository).decode(pair({"sound": sound})["logits"][0].argmax(-1))
+
+
 def check_silero():
     pair, state = (
         Pair(packaged("silero_vad", "data/silero_vad.onnx")),
@@ -258,6 +269,7 @@ CHECKS = {
     "piper": check_piper,
     "kokoro": check_kokoro,
     "whisper": check_whisper,
+    "wav2vec2": check_wav2vec2,
     "silero": check_silero,
 }
 

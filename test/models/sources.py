@@ -6,6 +6,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+import torch
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
@@ -35,6 +36,17 @@ def exported(repository, task):
             raise Unavailable(f"an export of {repository}: {done.stderr.splitlines()[-1]}")
         partial.rename(folder)
     return folder
+
+
+def traced(repository, kind, example, **options):
+    """The model as `torch.onnx.export` traces it. `kind` is its class in Transformers."""
+
+    def export(path):
+        published(repository, "config.json")
+        model = kind.from_pretrained(repository).eval()
+        torch.onnx.export(model, (torch.from_numpy(example),), path, dynamo=False, **options)
+
+    return derived(repository.replace("/", "--") + ".onnx", export)
 
 
 def packaged(package, file):

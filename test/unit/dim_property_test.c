@@ -235,6 +235,22 @@ static bool proves_only_truths(World *w, const Expression *e) {
   return le && !dim_is_constant(x.dim);
 }
 
+/// What follows from an assumption need be true only where that is.
+static bool reasons_from_facts(World *w, const Expression *e) {
+  Expression fact = combine(w, SUB, earlier(w), literal(w, random_in(&w->random, 0, 3))), x = *e;
+  for (int point = 0; point < POINTS; point++)
+    x.defined[point] &= fact.defined[point] && fact.values[point] >= 0;
+  bool was_proven = dim_proves_nonnegative(x.dim);
+  dim_assume(fact.dim);
+  assert_true(fact.dim->range.high < 0 || dim_proves_nonnegative(fact.dim));
+  Expression y = partner(w, &x), z = combine(w, (Operator)random_in(&w->random, MOD, MAX), x, y);
+  keeps_value(w, &z);
+  bool has_answered = proves_only_truths(w, &x);
+  dim_forget(w->ctx, 0);
+  assert_true(dim_proves_nonnegative(x.dim) == was_proven);
+  return has_answered;
+}
+
 static bool selects(World *w, const Expression *e) {
   Expression x = *e, y = partner(w, &x), z = partner(w, &x);
   const Dim *picked = dim_select(dim_step(x.dim), y.dim, z.dim);
@@ -296,6 +312,7 @@ static bool substitutes(World *w, const Expression *e) {
 
 TEST(simplification_and_intervals) { check_property(keeps_value); }
 TEST(proofs) { check_property(proves_only_truths); }
+TEST(assumptions) { check_property(reasons_from_facts); }
 TEST(selection) { check_property(selects); }
 TEST(exact_division) { check_property(divides_exactly); }
 TEST(recombination) { check_property(recombines); }
@@ -307,6 +324,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(simplification_and_intervals),
       cmocka_unit_test(proofs),
+      cmocka_unit_test(assumptions),
       cmocka_unit_test(selection),
       cmocka_unit_test(exact_division),
       cmocka_unit_test(recombination),

@@ -65,6 +65,21 @@ TEST(huge_values_neither_wrap_nor_mislead) {
   assert_true(dim_mul(wide, wide)->range.high == UNBOUNDED_ABOVE);
 }
 
+TEST(a_chain_of_clamps_is_one) {
+  const Dim *n = below(*state, NULL), *cropped = n;
+  for (int k = 0; k < 50; k++) cropped = dim_max_int(dim_add_int(cropped, -2), 0);
+  assert_ptr_equal(cropped, dim_max_int(dim_add_int(n, -100), 0));
+}
+
+TEST(an_assumption_about_a_quotient_bounds_its_dividend) {
+  const Dim *n = below(*state, NULL), *rest = dim_add_int(n, -10);
+  dim_assume(dim_add_int(dim_floordiv_int(n, 5), -2));
+  assert_ptr_equal(dim_max_int(rest, 0), rest);
+  assert_false(dim_proves_nonnegative(dim_add_int(rest, -1)));
+  dim_forget(*state, 0);
+  assert_false(dim_proves_nonnegative(rest));
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(equal_polynomials_are_one_pointer),
@@ -72,6 +87,8 @@ int main(void) {
       cmocka_unit_test(a_reshape_infers_its_missing_size),
       cmocka_unit_test(a_flat_position_splits_and_joins),
       cmocka_unit_test(a_whole_tile_lies_inside_its_axis),
+      cmocka_unit_test(a_chain_of_clamps_is_one),
+      cmocka_unit_test(an_assumption_about_a_quotient_bounds_its_dividend),
       cmocka_unit_test(huge_values_neither_wrap_nor_mislead),
   };
   return cmocka_run_group_tests(tests, create_context, destroy_context);

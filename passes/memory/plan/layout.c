@@ -9,12 +9,6 @@ static const double NEGLIGIBLE_LINES = 4096;
 static const double PRICE_OF_CONSTANTS = 0.02;
 enum { MAX_TERMS = 4 };
 
-static Values symbols_of(const Stage *stage) {
-  Values symbols = {0};
-  FOR_EACH (buffer, stage->buffers) dim_collect_symbols(buffer->bytes, &symbols);
-  return symbols;
-}
-
 static Packing sample_stage(const Op *module, const Stage *stage, Values symbols) {
   Samples samples = choose_samples(module, symbols);
   Item *items = NEW_ARRAY(module->ctx->arena, Item, stage->buffers.count);
@@ -107,7 +101,7 @@ static void emit_offsets(Builder *b, Stage *stage) {
 
 void lay_out_stage(Builder *b, Stage *stage) {
   Arena *arena = b->ctx->arena;
-  Values symbols = symbols_of(stage);
+  Values symbols = free_symbols(stage->buffers);
   Op *owner = b->region->owner;
   Packing packing = sample_stage(enclosing(owner, OP_MODULE), stage, symbols);
   stage->order = pack(arena, &packing);

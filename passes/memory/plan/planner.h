@@ -22,7 +22,7 @@ typedef struct Stage {
   Buffers buffers; // in the order of the text
   Order *supports; // for each buffer, those on which it rests
   Order order;     // lowest first
-  Ops steps;       // the `dim` ops that compute offsets
+  Ops steps;       // the `dim` ops that compute offsets, after those that name sizes
   const Dim *bytes;
 } Stage;
 typedef VEC(Stage *) Stages;
@@ -51,8 +51,11 @@ typedef struct Samples {
   int count;
   double *values[MAX_SAMPLES]; // one per symbol
   double importance[MAX_SAMPLES];
+  Map *named; // the values of each name that has been evaluated
 } Samples;
 
+/// The symbols that the sizes depend on. Names are not among them: they follow from the others.
+Values free_symbols(Buffers buffers);
 Samples choose_samples(const Op *module, Values symbols);
 /// Every symbol at `value`, or as near as its bounds allow.
 Samples uniform_sample(Context *ctx, Values symbols, double value);

@@ -60,10 +60,22 @@ static void add_typical_sample(Samples *samples, const Op *module) {
   if (any) add_sample(samples, values, MAX_SAMPLES);
 }
 
+Values free_symbols(Buffers buffers) {
+  Values all = {0}, symbols = {0};
+  FOR_EACH (buffer, buffers) dim_collect_symbols(buffer->bytes, &all);
+  FOR_EACH (symbol, all) {
+    if (defined_by(symbol, OP_DIM))
+      dim_collect_symbols(symbol->op->dims.items[0], &all);
+    else
+      PUSH(symbol->type->ctx->arena, symbols, symbol);
+  }
+  return symbols;
+}
+
 Samples choose_samples(const Op *module, Values symbols) {
   _Static_assert(4 + 2 * SKEWS <= MAX_SAMPLES, "there is room for every sample");
   Context *ctx = module->ctx;
-  Samples samples = {.symbols = symbols};
+  Samples samples = {.symbols = symbols, .named = NEW(ctx->arena, Map)};
   add_typical_sample(&samples, module);
   add_sample(&samples, uniform(ctx, symbols, LARGE, 4), 1);
   add_sample(&samples, uniform(ctx, symbols, MEDIUM, 16), 1);
@@ -76,12 +88,23 @@ Samples choose_samples(const Op *module, Values symbols) {
 }
 
 Samples uniform_sample(Context *ctx, Values symbols, double value) {
-  Samples samples = {.symbols = symbols};
+  Samples samples = {.symbols = symbols, .named = NEW(ctx->arena, Map)};
   add_sample(&samples, uniform(ctx, symbols, value, 1), 1);
   return samples;
 }
 
+static double evaluate_name(const Op *name, const Samples *samples, int sample) {
+  double *values = map_get(samples->named, name);
+  if (values) return values[sample];
+  values = NEW_ARRAY(name->ctx->arena, double, samples->count);
+  for (int s = 0; s < samples->count; s++) values[s] = evaluate_at(name->dims.items[0], samples, s);
+  map_put(name->ctx->arena, samples->named, name, values);
+  return values[sample];
+}
+
 static double evaluate_atom(const Atom *atom, const Samples *samples, int sample) {
+  if (atom->symbol && defined_by(atom->symbol, OP_DIM))
+    return evaluate_name(atom->symbol->op, samples, sample);
   if (!atom->left) {
     for (int k = 0; k < samples->symbols.count; k++)
       if (samples->symbols.items[k] == atom->symbol) return samples->values[sample][k];

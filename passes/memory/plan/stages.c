@@ -23,14 +23,6 @@ typedef struct Yardstick {
   double limit;
 } Yardstick;
 
-static bool is_known_at_entry(const Dim *size, const Op *entry) {
-  Values symbols = {0};
-  dim_collect_symbols(size, &symbols);
-  FOR_EACH (symbol, symbols)
-    if (!is_known_before(symbol, entry)) return false;
-  return true;
-}
-
 static Yardstick make_yardstick(const Op *entry, Buffers buffers, double size) {
   Values symbols = {0};
   Dims known = {0};
@@ -41,7 +33,7 @@ static Yardstick make_yardstick(const Op *entry, Buffers buffers, double size) {
   FOR_OPS (op, body_of(entry))
     if (op->kind == OP_WORKERS) PUSH(entry->ctx->arena, symbols, result(op, 0));
   FOR_EACH (buffer, buffers)
-    if (is_known_at_entry(buffer->bytes, entry)) PUSH(entry->ctx->arena, known, buffer->bytes);
+    if (is_size_known_before(buffer->bytes, entry)) PUSH(entry->ctx->arena, known, buffer->bytes);
 
   Yardstick yardstick = {uniform_sample(entry->ctx, symbols, size), SMALL_BOUND};
   FOR_EACH (bytes, known) {
@@ -74,6 +66,10 @@ static void adopt_modest_bounds(Op *entry, Buffers buffers) {
 static const Dim *static_bound(const Dim *size, const Op *entry) {
   Values args = body_of(entry)->args;
   const Dim *bound = size;
+  Values symbols = {0};
+  dim_collect_symbols(size, &symbols);
+  FOR_EACH (symbol, symbols)
+    if (bound && defined_by(symbol, OP_DIM)) bound = bound_over(bound, symbol);
   for (int k = count_symbols(args) - 1; k >= 0 && bound; k--)
     bound = bound_over(bound, args.items[k]);
   return bound && (bound == size || bound->range.low <= LARGEST_STATIC_BUFFER) ? bound : NULL;
@@ -96,13 +92,13 @@ typedef struct StageKey {
   int64_t moment;
 } StageKey;
 
-static StageKey key_of(const Buffer *buffer, const Liveness *liveness) {
+static StageKey key_of(const Buffer *buffer, const Op *entry, const Liveness *liveness) {
   StageKey key = {.region = (uintptr_t)buffer->alloc->parent};
   Values symbols = {0};
   dim_collect_symbols(buffer->bytes, &symbols);
   FOR_EACH (symbol, symbols) {
     // The worker count may be newer than the numbering.
-    int moment = defined_by(symbol, OP_WORKERS) ? 0 : moment_of_symbol(liveness, symbol);
+    int moment = is_known_before(symbol, entry) ? 0 : moment_of_symbol(liveness, symbol);
     if (moment > key.moment) key.moment = moment;
   }
   return key;
@@ -135,7 +131,7 @@ Stages assign_stages(Op *entry, const Liveness *liveness) {
   Map late_stages = {0};
   PUSH(arena, stages, NEW(arena, Stage));
   FOR_EACH (buffer, liveness->buffers) {
-    StageKey key = key_of(buffer, liveness);
+    StageKey key = key_of(buffer, entry, liveness);
     Stage *stage = key.moment ? map_get_bytes(&late_stages, &key, sizeof key) : stages.items[0];
     if (!stage) {
       stage = NEW(arena, Stage);

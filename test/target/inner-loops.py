@@ -83,6 +83,19 @@ def test_a_block_of_a_transformer_is_three_kernels():
     assert emitted(model, "graph").count("graph.kernel") == 3
 
 
+def test_masks_and_windows_stay_in_the_kernel_of_attention():
+    for node in [
+        "Attention<left_window_size=4, softcap=2.0>(x, x, x, seen)",
+        'Attention<is_causal=1, left_window_size=4>(x, x, x, "", "", "", n)',
+    ]:
+        model = model_of(
+            f"(float[b,4,s,32] x, bool[b,1,s,s] seen, int64[b] n) => (float[] y) {{ y = {node} }}",
+            25,
+        )
+        stored = re.findall(r"graph.kernel.*", emitted(model, "graph"))
+        assert stored and not any("s, s]" in line for line in stored), stored
+
+
 def test_narrow_weights_stay_narrow():
     model = model_of(
         """(float[m,512] x) => (float[m,512] y) {

@@ -1,6 +1,7 @@
 // Attention and its relatives, spelled out. Fusion finds them again, as it does any exporter's.
 #include "frontends/onnx/ops/attention.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "frontends/onnx/ops/activation.h"
@@ -57,6 +58,40 @@ Value *masked(Builder *b, Value *scores, Value *seen) {
   return where(b, broadcast_to(b, seen, shape_of(scores)), scores, like(b, scores, -INFINITY));
 }
 
+Value *key_positions(Builder *b, const Dim *first, const Dim *count) {
+  return progression(b, I32, first, number(b, 1), count);
+}
+
+/// A bound for each row of every head. One that heads shared would be compared with the keys once,
+/// into a mask whose memory grows with the square of the sequence.
+static Value *row_bounds(Builder *b, const Value *scores, Value *bound) {
+  Shape rows = with_size(shape_of(scores), rank_of(scores) - 1, number(b, 1));
+  bound = broadcast_to(b, bound, rows);
+  if (b->ctx->failed) return bound;
+  Generate g = begin_generate(b, I32, rows);
+  return end_generate(b, g, extract(b, bound, g.index));
+}
+
+Value *masked_outside(Builder *b, Value *scores, Value *first, Value *end) {
+  Value *keys = key_positions(b, number(b, 0), size_of(scores, -1));
+  if (first) scores = masked(b, scores, apply(b, OP_LE, row_bounds(b, scores, first), keys));
+  return end ? masked(b, scores, less(b, keys, row_bounds(b, scores, end))) : scores;
+}
+
+Value *guarded_softmax(Builder *b, Value *scores, Value *sink) {
+  Ints axes = INTS(rank_of(scores) - 1);
+  // The maximum may ignore a NaN, which reaches every result through the sum.
+  Value *top = reduce(b, OP_MAX, scores, axes);
+  if (defined_by(top, OP_REDUCE)) set_flag(top->op, "loose");
+  if (sink) top = maximum(b, top, sink);
+  top = binary_real(b, OP_MAX, top, element_of(top) == F64 ? -DBL_MAX : -FLT_MAX);
+  Value *weights = unary(b, OP_EXP, subtract(b, scores, top));
+  if (defined_by(weights, OP_EXP)) set_flag(weights->op, "nonpositive");
+  Value *total = reduce(b, OP_ADD, weights, axes);
+  if (sink) total = add(b, total, unary(b, OP_EXP, subtract(b, sink, top)));
+  return multiply(b, weights, reciprocal(b, binary_real(b, OP_MAX, total, FLT_MIN)));
+}
+
 Value *mix_values(Builder *b, Value *weights, Value *values) {
   return matrix_product(b, weights,
                         repeat_heads(b, cast(b, values, element_of(weights)), size_of(weights, 1)));
@@ -64,45 +99,95 @@ Value *mix_values(Builder *b, Value *weights, Value *values) {
 
 // --- Attention
 
-static Value *heads_input(Node *node, int k, const char *count) {
-  if (rank_of(input(node, k)) != 3) return input_of_rank(node, k, 4);
-  return split_heads(node->b, input(node, k), number(node->b, required_int_attribute(node, count)));
+enum { MASK = 3, PAST_KEYS, PAST_VALUES, LENGTHS };
+
+static Value *heads_input(Node *node, int k, const char *name) {
+  if (rank_of(input(node, k)) == 3)
+    return split_heads(node->b, input(node, k),
+                       number(node->b, required_int_attribute(node, name)));
+  Value *x = input_of_rank(node, k, 4);
+  int64_t stated = int_attribute(node, name, 0);
+  if (stated)
+    require_equal(node->b, size_of(x, 1), number(node->b, stated),
+                  "an input has {} heads, but its attribute says {}");
+  return x;
 }
 
-/// A mask that is too short hides the keys after it.
-static Value *with_mask(Builder *b, Value *scores, Value *mask) {
+/// A mask that is too short hides the keys after it, but before opset 24 one entry serves them all.
+static Value *with_mask(Node *node, Value *scores, Value *mask) {
+  Builder *b = node->b;
   bool is_flags = element_of(mask) == BOOL;
   if (!is_flags) mask = cast(b, mask, element_of(scores));
-  if (rank_of(mask))
+  if (rank_of(mask) && node->opset >= 24) {
+    require(b, holds_le(b, size_of(mask, -1), size_of(scores, 3)),
+            "the mask is for {} keys, but there are {}",
+            DIMS(size_of(mask, -1), size_of(scores, 3)));
     mask = view_filled(b, mask, with_size(shape_of(mask), rank_of(mask) - 1, size_of(scores, 3)),
                        identity_index(b->ctx, rank_of(mask)),
                        is_flags ? (Scalar){0} : (Scalar){.real = -INFINITY});
-  return is_flags ? masked(b, scores, mask)
-                  : add(b, scores, broadcast_to(b, mask, shape_of(scores)));
+  }
+  if (is_flags) return masked(b, scores, mask);
+  mask = broadcast_to(b, mask, shape_of(scores));
+  return masked(b, add(b, scores, mask), binary_real(b, OP_NE, mask, -INFINITY));
+}
+
+/// How many keys a query sees on one side of its own position, or -1 for all.
+static int64_t reach_attribute(Node *node, const char *name) {
+  int64_t reach = int_attribute(node, name, -1);
+  if (reach < -1) reject(node, "its %s must be -1 or more", name);
+  return reach < INT32_MAX / 2 ? reach : -1;
+}
+
+/// Hides the keys that are too far from a query, and those past the end of a padded cache. The
+/// queries follow the past, or are the last tokens of such a cache.
+static Value *with_window(Node *node, Value *scores) {
+  Builder *b = node->b;
+  int64_t left = reach_attribute(node, "left_window_size");
+  int64_t right = reach_attribute(node, "right_window_size");
+  if (int_attribute(node, "is_causal", 0)) right = 0;
+  const Dim *count = size_of(scores, 2);
+  const Dim *past = has_input(node, PAST_KEYS) ? size_of(input(node, PAST_KEYS), 2) : number(b, 0);
+  Value *places = unsqueeze(b, key_positions(b, past, count), 1), *end = NULL;
+  if (has_input(node, LENGTHS)) {
+    end = with_shape(b, index_input(node, LENGTHS), SHAPE(size_of(scores, 0)), "nonpad_kv_seqlen");
+    end = align_at(b, cast(b, end, I32), 0, 4);
+    places = add(b, places, subtract(b, end, dim_value(b, count, I32)));
+    if (right >= 0) end = minimum(b, end, binary_int(b, OP_ADD, places, right + 1));
+  } else if (right >= 0) {
+    scores = masked(b, scores, causal_mask(b, scores, dim_add_int(past, right)));
+  }
+  return masked_outside(b, scores, left < 0 ? NULL : binary_int(b, OP_SUB, places, left), end);
 }
 
 static Value *import_attention(Node *node) {
-  enum { MASK = 3, PAST_KEYS, PAST_VALUES, LENGTHS };
   Builder *b = node->b;
+  if (has_input(node, PAST_KEYS) != has_input(node, PAST_VALUES))
+    return reject(node, "past_key and past_value must be given together");
+  if (has_input(node, PAST_KEYS) && has_input(node, LENGTHS))
+    return reject(node, "nonpad_kv_seqlen cannot be given together with a past");
   Value *queries = heads_input(node, 0, "q_num_heads");
   Value *keys = after_past(node, PAST_KEYS, heads_input(node, 1, "kv_num_heads"));
   Value *values = after_past(node, PAST_VALUES, heads_input(node, 2, "kv_num_heads"));
   set_output(node, 1, keys);
   set_output(node, 2, values);
+  int64_t shown = int_attribute(node, "qk_matmul_output_mode", 0);
+  if (shown < 0 || shown > 3) reject(node, "its qk_matmul_output_mode must be from 0 to 3");
   if (has_failed(node)) return keys;
 
-  Value *products = attention_scores(node, queries, keys), *unmasked = capped(node, products),
-        *scores = unmasked;
-  if (has_input(node, MASK)) scores = with_mask(b, scores, input(node, MASK));
-  const Dim *past = has_input(node, PAST_KEYS) ? size_of(input(node, PAST_KEYS), 2) : number(b, 0);
-  if (int_attribute(node, "is_causal", 0)) scores = masked(b, scores, causal_mask(b, scores, past));
-  if (has_input(node, LENGTHS)) {
-    Value *lengths = align_at(b, input_of_rank(node, LENGTHS, 1), 0, 4);
-    scores = masked(b, scores, less(b, iota(b, size_of(scores, 3)), lengths));
-  }
+  Value *products = attention_scores(node, queries, keys);
+  if (real_attribute(node, "scale", 1) == 0) products = like(b, products, 0);
+  Value *unmasked = capped(node, products), *scores = unmasked;
+  if (has_input(node, MASK)) scores = with_mask(node, scores, input(node, MASK));
   if (has_failed(node)) return keys;
-  Value *weights = softmax(b, scores, 3), *stages[] = {products, unmasked, scores, weights};
-  set_output(node, 3, stages[int_attribute(node, "qk_matmul_output_mode", 0) & 3]);
+  scores = with_window(node, scores);
+  Element precision = element_attribute(node, "softmax_precision", element_of(scores));
+  if (!is_float(precision)) reject(node, "its softmax_precision must be a type of floats");
+  if (has_failed(node)) return keys;
+  Value *weights = widen(b, cast(b, scores, precision));
+  weights = scores == unmasked ? softmax(b, weights, 3) : guarded_softmax(b, weights, NULL);
+  weights = cast(b, cast(b, weights, precision), element_of(scores));
+  Value *stages[] = {products, unmasked, scores, weights};
+  set_output(node, 3, stages[shown]);
   Value *y = mix_values(b, weights, values);
   return rank_of(input(node, 0)) == 3 ? join_heads(b, y) : y;
 }

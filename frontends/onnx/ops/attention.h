@@ -22,6 +22,13 @@ Value *capped(Node *node, Value *scores);
 Value *causal_mask(Builder *b, const Value *scores, const Dim *past);
 /// -inf where a score is not seen.
 Value *masked(Builder *b, Value *scores, Value *seen);
+/// first, first + 1, ..., as i32.
+Value *key_positions(Builder *b, const Dim *first, const Dim *count);
+/// -inf but for the keys in [first, end). These are i32 tensors that broadcast, or NULL.
+Value *masked_outside(Builder *b, Value *scores, Value *first, Value *end);
+/// The softmax of each row, or zeros for one that sees no key. A sink, which may be NULL, is one
+/// more score that has no value to mix in.
+Value *guarded_softmax(Builder *b, Value *scores, Value *sink);
 Value *mix_values(Builder *b, Value *weights, Value *values);
 
 /// Turns pairs of each head's first elements by angles of [batch, sequence, pairs].

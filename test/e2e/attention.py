@@ -1,0 +1,60 @@
+# RUN: %python -m harness %s
+"""ONNX's own Attention gives what its reference implementation gives."""
+
+import numpy as np
+from harness import Artifact, check, model_of, noise, refused
+from onnx.reference import ReferenceEvaluator
+
+
+def check_by_reference(model, *feeds):
+    check(model, *feeds, expected=[ReferenceEvaluator(model).run(None, feed) for feed in feeds])
+
+
+def test_rows_that_see_no_key_are_zero():
+    model = model_of(
+        """(float[b,2,s,8] x, bool[b,1,s,s] seen, float[b,1,s,s] bias) => (float[] y, float[] p) {
+        h = Attention(x, x, x, seen)
+        y, "", "", p = Attention<qk_matmul_output_mode=3, softmax_precision=11>(h, h, h, bias) }""",
+        23,
+    )
+    feeds = []
+    for s in (3, 19):
+        seen = np.tril(np.ones((2, 1, s, s), bool))
+        seen[1, :, :, :2] = False  # padding on the left
+        bias = np.where(seen, noise(2, 1, s, s), -np.inf)
+        feeds.append({"x": noise(2, 2, s, 8), "seen": seen, "bias": bias})
+    check_by_reference(model, *feeds)
+
+
+def test_a_nan_is_not_taken_for_a_hidden_row():
+    model = model_of(
+        "(float[1,1,2,4] q, float[1,1,2,4] k) => (float[] y) { y = Attention<is_causal=1>(q, k, k) }",
+        23,
+    )
+    q = noise(1, 1, 2, 4)
+    q[0, 0, 1] = np.nan
+    check_by_reference(model, {"q": q, "k": noise(1, 1, 2, 4)})
+
+
+def test_windows_follow_the_past_or_the_padded_cache():
+    model = model_of(
+        """(float[b,4,s,8] q, float[b,2,t,8] k, int64[b] n) => (float[] a, float[] c, float[] d) {
+        a = Attention<is_causal=1>(q, k, k, "", "", "", n)
+        c = Attention<left_window_size=2, right_window_size=1>(q, k, k, "", "", "", n)
+        d = Attention<left_window_size=3, right_window_size=2>(q, k, k, "", k, k) }""",
+        25,
+    )
+    sizes = [(1, 6, [6, 2]), (12, 20, [17, 5])]
+    check_by_reference(
+        model, *({"q": noise(2, 4, s, 8), "k": noise(2, 2, t, 8), "n": np.array(n)} for s, t, n in sizes)
+    )
+
+
+def test_contradictions_are_refused():
+    for node, words in [
+        ("Attention<left_window_size=-2>(x, x, x)", "left_window_size"),
+        ("Attention<q_num_heads=3>(x, x, x)", "2 heads"),
+        ('Attention(x, x, x, "", x)', "together"),
+    ]:
+        model = model_of(f"(float[1,2,3,4] x) => (float[] y) {{ y = {node} }}", 25)
+        refused(lambda model=model: Artifact(model), words)

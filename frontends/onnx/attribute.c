@@ -61,6 +61,13 @@ int64_t required_int_attribute(Node *node, const char *name) {
   return int_attribute(node, name, 1);
 }
 
+void require_default(Node *node, const char *name, int64_t value) {
+  int64_t given = int_attribute(node, name, value);
+  if (given != value)
+    unsupported(node, "attribute '%s' is %" PRId64 ", but only %" PRId64 " is supported", name,
+                given, value);
+}
+
 double real_attribute(Node *node, const char *name, double fallback) {
   const AttributeProto *a = attribute_of_form(node, name, REAL);
   return a ? a->f : fallback;

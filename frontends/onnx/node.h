@@ -135,6 +135,8 @@ bool has_attribute(const Node *node, const char *name);
 const AttributeProto *required_attribute(Node *node, const char *name);
 int64_t int_attribute(Node *node, const char *name, int64_t fallback);
 int64_t required_int_attribute(Node *node, const char *name);
+/// For an option that Cairn has only one setting of.
+void require_default(Node *node, const char *name, int64_t value);
 double real_attribute(Node *node, const char *name, double fallback);
 const char *text_attribute(Node *node, const char *name, const char *fallback);
 Ints ints_attribute(Node *node, const char *name);

@@ -46,7 +46,8 @@ def test_windows_follow_the_past_or_the_padded_cache():
     )
     sizes = [(1, 6, [6, 2]), (12, 20, [17, 5])]
     check_by_reference(
-        model, *({"q": noise(2, 4, s, 8), "k": noise(2, 2, t, 8), "n": np.array(n)} for s, t, n in sizes)
+        model,
+        *({"q": noise(2, 4, s, 8), "k": noise(2, 2, t, 8), "n": np.array(n)} for s, t, n in sizes),
     )
 
 
@@ -58,3 +59,28 @@ def test_contradictions_are_refused():
     ]:
         model = model_of(f"(float[1,2,3,4] x) => (float[] y) {{ y = {node} }}", 25)
         refused(lambda model=model: Artifact(model), words)
+
+
+def test_linear_attention_with_shared_heads():
+    model = model_of(
+        """(float[b,s,8] q, float[b,s,12] v, float[b,s,4] g, float[b,4,4,3] past)
+            => (float[] y, float[] present) {
+        decay, beta = com.microsoft.LinearAttentionGate(g, u, minus, g)
+        y, present = com.microsoft.LinearAttention<q_num_heads=2, kv_num_heads=4>(q, q, v, past,
+            decay, beta) }""",
+        u=noise(4),
+        minus=-np.abs(noise(4)),
+    )
+    feed = {"q": noise(2, 5, 8) / 2, "v": noise(2, 5, 12), "g": noise(2, 5, 4)}
+    check(model, {**feed, "past": noise(2, 4, 4, 3)})
+
+
+def test_dilated_causal_convolution_with_its_channels_last():
+    model = model_of(
+        """(float[b,s,2,3] x, float[b,4,2,3] past) => (float[] y, float[] present) {
+        y, present = com.microsoft.CausalConvWithState<dilation=2, channels_last=1,
+            activation="silu">(x, w, u, past) }""",
+        w=noise(6, 1, 3),
+        u=noise(6),
+    )
+    check(model, {"x": noise(2, 5, 2, 3), "past": noise(2, 4, 2, 3)})

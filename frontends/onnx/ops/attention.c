@@ -4,8 +4,9 @@
 #include <float.h>
 #include <math.h>
 
-#include "frontends/onnx/ops/activation.h"
-#include "frontends/onnx/ops/window.h"
+const Dim *heads_attribute(Node *node, const char *name) {
+  return number(node->b, required_int_attribute(node, name));
+}
 
 Value *split_heads(Builder *b, Value *x, const Dim *heads) {
   const Dim *size = exact_share(b, size_of(x, -1), heads, "features");
@@ -103,8 +104,7 @@ enum { MASK = 3, PAST_KEYS, PAST_VALUES, LENGTHS };
 
 static Value *heads_input(Node *node, int k, const char *name) {
   if (rank_of(input(node, k)) == 3)
-    return split_heads(node->b, input(node, k),
-                       number(node->b, required_int_attribute(node, name)));
+    return split_heads(node->b, input(node, k), heads_attribute(node, name));
   Value *x = input_of_rank(node, k, 4);
   int64_t stated = int_attribute(node, name, 0);
   if (stated)
@@ -258,75 +258,8 @@ static Value *import_rotary_embedding(Node *node) {
   return rank_of(input(node, 0)) == 3 ? join_heads(b, x) : x;
 }
 
-// --- Layers with a state of fixed size
-
-/// One token of [batch, heads, sequence, size], as a row for each head.
-static Value *token(Builder *b, Value *x, const Dim *t) { return slice(b, x, 2, t, number(b, 1)); }
-
-static Value *import_linear_attention(Node *node) {
-  enum { PAST = 3, DECAY, BETA };
-  Builder *b = node->b;
-  int rule =
-      choice_attribute(node, "update_rule", CHOICES("gated_delta", "gated", "delta", "linear"));
-  const Dim *heads = number(b, required_int_attribute(node, "kv_num_heads"));
-  Value *queries = split_heads(b, input_of_rank(node, 0, 3),
-                               number(b, required_int_attribute(node, "q_num_heads")));
-  const Dim *steps = size_of(queries, 2);
-  Value *keys = split_heads(b, input_of_rank(node, 1, 3), heads);
-  Value *values = split_heads(b, input_of_rank(node, 2, 3), heads);
-  Value *decay =
-      rule < 2 ? unary(b, OP_EXP, split_heads(b, input_of_rank(node, DECAY, 3), heads)) : NULL;
-  Value *beta = rule % 2 ? NULL : unsqueeze(b, move_axis(b, input_of_rank(node, BETA, 3), 2, 1), 3);
-  Values others = VALUES(keys, values, decay, beta);
-  FOR_EACH (other, others)
-    if (other)
-      require_equal(b, size_of(other, 2), steps, "an input has {} tokens, but the query has {}");
-  Shape shape = SHAPE(size_of(queries, 0), heads, size_of(queries, 3), size_of(values, 3));
-  Value *state = has_input(node, PAST) ? with_shape(b, input(node, PAST), shape, "the state")
-                                       : filled(b, element_of(queries), shape, 0);
-  if (has_failed(node)) return state;
-
-  Value *go = constant_bool(b, true);
-  While loop = begin_while(b, steps, go, VALUES(state), (Ints){0});
-  const Dim *t = loop.iteration;
-  Value *key = token(b, keys, t), *value = token(b, values, t);
-  state = loop.carried.items[0];
-  if (decay) state = multiply(b, state, move_axis(b, token(b, decay, t), 2, 3));
-  if (beta)
-    value = multiply(b, token(b, beta, t), subtract(b, value, matrix_product(b, key, state)));
-  state =
-      with_shape(b, add(b, state, multiply(b, move_axis(b, key, 2, 3), value)), shape, "the state");
-  Value *read = pick(b, mix_values(b, token(b, queries, t), state), 2, number(b, 0));
-  Values results = end_while(b, &loop, go, VALUES(state), VALUES(read));
-  set_output(node, 1, results.items[0]);
-  if (has_failed(node)) return state;
-  return scaled_for_head(node, join_heads(b, move_axis(b, results.items[1], 0, 2)),
-                         size_of(queries, 3));
-}
-
-static Value *import_causal_conv(Node *node) {
-  Builder *b = node->b;
-  Value *x = input_of_rank(node, 0, 3), *weights = input_of_rank(node, 1, 3);
-  const Dim *taps = size_of(weights, 2), *kept = checked_size(b, dim_add_int(taps, -1));
-  weights = with_shape(b, weights, SHAPE(size_of(x, 1), number(b, 1), taps), "the weight tensor");
-  Shape shape = with_size(shape_of(x), 2, kept);
-  Value *past = has_input(node, 3) ? with_shape(b, input(node, 3), shape, "the state")
-                                   : filled(b, element_of(x), shape, 0);
-  Value *whole = concat(b, VALUES(past, x), 2);
-  set_output(node, 1, slice(b, whole, 2, size_of(x, 2), kept));
-  Index source =
-      with_size(identity_index(b->ctx, 3), 2, dim_add(dim_axis(b->ctx, 2), dim_axis(b->ctx, 3)));
-  Value *windows = view(b, whole, with_new_axis(shape_of(x), 3, taps), source);
-  Value *y = reshape(b, reduce(b, OP_ADD, multiply(b, windows, weights), INTS(3)), shape_of(x));
-  y = channels_first(b, add_bias(b, channels_last(b, y), optional_input(node, 2)));
-  return choice_attribute(node, "activation", CHOICES("none", "silu", "swish")) ? swish(b, y, 1)
-                                                                                : y;
-}
-
 const Operator attention_operators[] = {
     OPERATOR("Attention", 3, 7, import_attention, .widens = true),
-    OPERATOR("CausalConvWithState", 2, 4, import_causal_conv, .widens = true),
-    OPERATOR("LinearAttention", 3, 6, import_linear_attention, .widens = true),
     OPERATOR("RotaryEmbedding", 3, 4, import_rotary_embedding, .widens = true),
     OPERATOR("FlexAttention", 3, 3, import_flex_attention, .domain = "ai.onnx.preview",
              .widens = true),

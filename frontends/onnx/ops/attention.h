@@ -4,6 +4,7 @@
 
 #include "frontends/onnx/node.h"
 
+const Dim *heads_attribute(Node *node, const char *name);
 /// From and to [batch, sequence, heads * size].
 Value *split_heads(Builder *b, Value *x, const Dim *heads);
 Value *join_heads(Builder *b, Value *x);

@@ -7,10 +7,6 @@ typedef struct Heads {
   Value *queries, *keys, *values;
 } Heads;
 
-static const Dim *heads_attribute(Node *node, const char *name) {
-  return number(node->b, required_int_attribute(node, name));
-}
-
 /// The keys that count, from a mask, or from each row's length and perhaps its start.
 static Value *seen_keys(Node *node, Value *mask, const Value *scores) {
   Builder *b = node->b;

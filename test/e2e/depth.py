@@ -42,7 +42,7 @@ def check_chain(layer, depth, lengths, **constants):
         feed = {"v0": noise(2, 2, length)}
         (wanted,) = peer(model).run(None, feed)
         compare(f"at {length}", *artifact.run(feed), wanted, 1e-5 * np.abs(wanted).max(initial=0))
-    deep, deeper = (longest_expression(chain(layer, count, **constants)) for count in (30, 60))
+    deep, deeper = (longest_expression(chain(layer, count, **constants)) for count in (45, 90))
     assert deeper < 1.3 * deep, (deep, deeper)
     return artifact
 

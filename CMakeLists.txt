@@ -48,7 +48,8 @@ cairn_find(lld-19 program LLD NAMES ld.lld-19 ld.lld HINTS ${llvm_programs})
 cairn_find(protobuf-c-compiler program PROTOC_C protoc-c)
 cairn_find(libprotobuf-c-dev library PROTOBUF_C protobuf-c)
 cairn_find(libpcre2-dev path PCRE2_HEADERS pcre2.h)
-cairn_find(zlib1g-dev library ZLIB z)
+cairn_find(libxxhash-dev path XXHASH_HEADERS xxhash.h)
+cairn_find(libzip-dev library ZIP zip)
 cairn_find(libcjson-dev library CJSON cjson)
 
 # --- Generated sources
@@ -135,6 +136,7 @@ cairn_library(runtime cairn_runtime LAYERS runtime NEEDS pthread dl)
 cairn_library(cairn cairn LAYERS support ir dialect runtime target onnx_proto frontend passes driver
               NEEDS ${LLVM_LIBRARY} ${PROTOBUF_C} m pthread dl)
 
+add_subdirectory(tools/common)
 add_subdirectory(tools/cairn)
 add_subdirectory(tools/cairn-opt)
 add_subdirectory(tools/package)

@@ -30,8 +30,9 @@ ALLOWED = {
     "passes": [*CORE, ABI, "lib/runtime/plan.h"],
     "frontends": [*CORE, ABI, PROTO],
     "lib/driver": [*CORE, "frontends", "passes", "lib/target", "lib/runtime", PUBLIC],
-    "tools/cairn": [PUBLIC, PROTO],
-    "tools/cairn-opt": [PUBLIC],
+    "tools/common": [PUBLIC],
+    "tools/cairn": [PUBLIC, PROTO, "tools/common"],
+    "tools/cairn-opt": [PUBLIC, "tools/common"],
     "docs/examples": [PUBLIC],
     "test": ["lib", "passes", "frontends", "tools", PUBLIC, PROTO],
 }

@@ -2,10 +2,11 @@
 //
 //   %y = neg %x : i32 // expected-error {{needs f32}}
 //   // expected-error @+1 {{is not defined}}
+#include "expected.h"
+
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "opt.h"
 
 typedef struct Expectation {
   int line;

@@ -218,6 +218,10 @@ const Command bench_command = {
                "seeded random data, at the sizes that --dim gives.\n\n"
                "  cairn bench model.so --dim batch=8 --profile\n"
                "  cairn bench model.onnx --inputs sample.npz --runs 100 --threads 1 --json\n",
-    .groups = FOR_INPUTS | FOR_BENCH | FOR_THREADS | FOR_JSON,
+    .options = OPTIONS(
+        INPUT_OPTIONS, {"runs", "N", "how many calls to time. Default: about a second's worth"},
+        {"profile", NULL, "also time each kernel, and name the nodes fused into it"},
+        {"trace", "FILE", "also write a timeline of a few calls, which Perfetto opens"},
+        THREADS_OPTION, JSON_OPTION),
     .run = bench,
 };

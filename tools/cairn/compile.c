@@ -8,6 +8,7 @@
 #include "files.h"
 #include "label.h"
 #include "model.h"
+#include "streams.h"
 
 typedef struct Output {
   const char *kind;
@@ -112,6 +113,8 @@ const Command compile_command = {
                "  cairn compile model.onnx -o model.so\n"
                "  cairn compile model.onnx --dim batch=1..64 --cpu x86-64-v3\n"
                "  cairn compile model.onnx --emit graph -o -\n",
-    .groups = FOR_COMPILE,
+    .options =
+        OPTIONS({"o", "FILE", "where to write; - is standard output. Default: the model's name"},
+                {"emit", "KIND", "shared (default), object, c, asm, llvm, graph, buffer or loop"}),
     .run = compile,
 };

@@ -46,10 +46,10 @@ static bool read_archive(Expected *expected, const char *path, const cairn_descr
   for (size_t i = 0; ok && i < npz.count; i++) {
     int32_t dtype = 0;
     for (int k = 0; k < d->output_count; k++)
-      if (!strcmp(d->outputs[k].name, npz.entries[i].name)) dtype = d->outputs[k].dtype;
+      if (!strcmp(d->outputs[k].name, npz.names[i])) dtype = d->outputs[k].dtype;
     outputs += dtype != 0;
-    ok = add_name(expected, npz.entries[i].name, problem) &&
-         npz_read(&npz, &npz.entries[i], dtype, &expected->values[i].tensor, problem);
+    ok = add_name(expected, npz.names[i], problem) &&
+         npz_read(&npz, i, dtype, &expected->values[i].tensor, problem);
   }
   npz_close(&npz);
   contents_release(&contents);

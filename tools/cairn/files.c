@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "label.h"
+#include "streams.h"
 
 // --- Reading
 
@@ -21,28 +22,13 @@ static bool map_file(Contents *contents, int descriptor) {
   return true;
 }
 
-static bool read_to_end(Contents *contents, int descriptor) {
-  unsigned char *start = NULL;
-  size_t size = 0, capacity = 0;
-  for (ssize_t count = 1; count; size += (size_t)count) {
-    unsigned char *room = size < capacity ? start : realloc(start, capacity = 2 * size + BUFSIZ);
-    if (!room || (count = read(descriptor, room + size, capacity - size)) < 0) {
-      free(room ? room : start);
-      return false;
-    }
-    start = room;
-  }
-  *contents = (Contents){.bytes = {start, size}};
-  return true;
-}
-
 bool contents_read(Contents *contents, const char *path, Problem *problem) {
   *contents = (Contents){0};
-  int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return refuse(problem, "%s", strerror(errno));
-  bool ok = map_file(contents, descriptor) || read_to_end(contents, descriptor) ||
-            refuse(problem, "%s", strerror(errno));
-  close(descriptor);
+  FILE *file = fopen(path, "rbe");
+  if (file && !map_file(contents, fileno(file)))
+    contents->bytes.start = (unsigned char *)read_to_end(file, &contents->bytes.size);
+  bool ok = contents->bytes.start || refuse(problem, "%s", strerror(errno));
+  if (file) (void)fclose(file);
   return ok;
 }
 

@@ -114,19 +114,19 @@ static bool read_folder(Inputs *inputs, const char *folder) {
   return ok;
 }
 
-static bool read_array(Inputs *inputs, const Npz *npz, const NpzEntry *entry, const char *path) {
-  Guess guess = {.typed = entry->name};
+static bool read_array(Inputs *inputs, const Npz *npz, size_t array, const char *path) {
+  Guess guess = {.typed = npz->names[array]};
   for (int k = 0; k < inputs->count; k++) {
     const cairn_value_info *info = &inputs->infos[k];
     guess_consider(&guess, info->name);
-    if (strcmp(info->name, entry->name) != 0) continue;
+    if (strcmp(info->name, npz->names[array]) != 0) continue;
     if (is_given(inputs, k)) return true;
-    bool ok = npz_read(npz, entry, info->dtype, &inputs->values[k].tensor, inputs->problem);
+    bool ok = npz_read(npz, array, info->dtype, &inputs->values[k].tensor, inputs->problem);
     return settle(inputs, k, ok, path);
   }
   Label hint = {0};
   if (guess.best) label_append(&hint, "; did you mean '%s'?", label(guess.best).text);
-  note("the array '%s' is not an input of the model%s", label(entry->name).text, hint.text);
+  note("the array '%s' is not an input of the model%s", label(npz->names[array]).text, hint.text);
   return true;
 }
 
@@ -139,7 +139,7 @@ static bool read_archive(Inputs *inputs, const char *path) {
                                  "  give a single tensor with --input NAME=FILE");
   ok = (ok && npz_open(&npz, contents.bytes, inputs->problem)) ||
        prepend(inputs->problem, "cannot read inputs from '%s': ", label(path).text);
-  for (size_t i = 0; ok && i < npz.count; i++) ok = read_array(inputs, &npz, &npz.entries[i], path);
+  for (size_t i = 0; ok && i < npz.count; i++) ok = read_array(inputs, &npz, i, path);
   npz_close(&npz);
   contents_release(&contents);
   return ok;

@@ -243,6 +243,8 @@ const Command inspect_command = {
                "  cairn inspect model.onnx\n"
                "  cairn inspect model.so --dim batch=8 --dim seq=384 --json\n"
                "  cairn inspect model.so --html model.html\n",
-    .groups = FOR_INSPECT | FOR_THREADS | FOR_JSON,
+    .options = OPTIONS({"html", "FILE", "write a page with the graph and the memory plan"},
+                       {"timings", "FILE", "for the page: what `bench --profile --json` printed"},
+                       THREADS_OPTION, JSON_OPTION),
     .run = inspect,
 };

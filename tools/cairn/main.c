@@ -91,6 +91,5 @@ int main(int count, char **words) {
   (void)signal(SIGXFSZ, SIG_IGN);
   Problem problem = {0};
   if (dispatch(count - 1, words + 1, &problem) && flush_output(&problem)) return DONE;
-  report(&problem);
-  return (int)problem.status;
+  return (int)report(&problem);
 }

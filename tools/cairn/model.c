@@ -26,31 +26,6 @@ bool is_artifact(const char *path) {
 
 // --- Models
 
-bool write_to_stream(void *stream, const void *bytes, size_t size) {
-  return fwrite(bytes, 1, size, stream) == size;
-}
-
-static void adopt_diagnostic(Problem *problem, const cairn_diagnostic *diagnostic) {
-  static const Status statuses[] = {
-      [CAIRN_FAULT_INPUT] = REFUSED, [CAIRN_FAULT_USAGE] = MISUSED, [CAIRN_FAULT_BUG] = BUG};
-  *problem = (Problem){.status = statuses[diagnostic->fault], .is_complete = true};
-  append(problem, "%s", diagnostic->text);
-}
-
-cairn_options *options_of(cairn_context *context, const Arguments *arguments) {
-  cairn_options *options = cairn_options_create(context);
-  cairn_options_set_log(options, write_to_stream, stderr);
-  // Plugins come first, as other options may name their passes.
-  for (int plugins = 1; plugins >= 0; plugins--) {
-    for (int i = 0; i < arguments->setting_count; i++) {
-      const Setting *setting = &arguments->settings[i];
-      if (setting->is_for_compiler && plugins == !strcmp(setting->name, "load-plugin"))
-        cairn_options_set(options, setting->name, setting->value);
-    }
-  }
-  return options;
-}
-
 /// A compile that ends within half a second shows nothing.
 static void show_stage(const char *stage, void *start) {
   double ms = now_ms() - *(double *)start;

@@ -8,16 +8,10 @@
 /// By its content, except that a file named .onnx never is: loading an artifact runs its code.
 bool is_artifact(const char *path);
 
-/// The command line's compile options.
-cairn_options *options_of(cairn_context *context, const Arguments *arguments);
-
 typedef bool ModuleAction(cairn_module *module, void *data);
 
 /// Loads the model under the command line's compile options, and acts on it.
 bool with_module(const Arguments *arguments, ModuleAction *action, void *data, Problem *problem);
-
-/// A `cairn_writer` whose data is a FILE.
-bool write_to_stream(void *stream, const void *bytes, size_t size);
 
 typedef struct Model {
   const cairn_description *description;

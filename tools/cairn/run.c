@@ -207,6 +207,11 @@ const Command run_command = {
                "  cairn run model.so --input images=cats.npy --output-dir results\n"
                "  cairn run model.onnx --inputs test_data_set_0\n"
                "  cairn run model.so --dim batch=8\n",
-    .groups = FOR_INPUTS | FOR_RUN | FOR_THREADS,
+    .options =
+        OPTIONS(INPUT_OPTIONS,
+                {"output-dir", "DIR", "write the outputs to this folder, creating it if need be"},
+                {"output-format", "npy|pb", "write NAME.npy (default) or output_K.pb"},
+                {"dump-values", "DIR", "write every value of a MODEL to this folder, by its name"},
+                THREADS_OPTION),
     .run = run,
 };

@@ -214,6 +214,8 @@ const Command tune_command = {
     .details = "No model needs it. Give inputs of the sizes that matter, on an idle machine.\n\n"
                "  cairn tune model.onnx --inputs sample.npz -o model.tuning\n"
                "  cairn compile model.onnx --tuning model.tuning\n",
-    .groups = FOR_INPUTS | FOR_TUNE | FOR_THREADS,
+    .options =
+        OPTIONS(INPUT_OPTIONS, {"o", "FILE", "where to write the record"},
+                {"seconds", "N", "start no trial after this long. Default: 120"}, THREADS_OPTION),
     .run = tune,
 };

@@ -174,6 +174,10 @@ const Command verify_command = {
                "hold values from inside the model, to find the first node that differs.\n\n"
                "  cairn verify model.onnx --dim batch=8\n"
                "  cairn verify model.onnx --inputs test_data_set_0 --expect test_data_set_0\n",
-    .groups = FOR_INPUTS | FOR_VERIFY | FOR_THREADS,
+    .options = OPTIONS(
+        INPUT_OPTIONS,
+        {"expect", "PATH", "the right outputs: a .npz file or a folder of output_K.pb"},
+        {"tolerance", "1e-4", "the error allowed, as a fraction of an output's largest value"},
+        THREADS_OPTION),
     .run = verify,
 };

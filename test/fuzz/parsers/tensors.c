@@ -21,7 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   Npz npz = {0};
   bool is_open = npz_open(&npz, file, &problem);
   for (size_t k = 0; is_open && k < npz.count; k++)
-    convert_and_free(&value, npz_read(&npz, &npz.entries[k], CAIRN_F32, &value.tensor, &problem));
+    convert_and_free(&value, npz_read(&npz, k, CAIRN_F32, &value.tensor, &problem));
   npz_close(&npz);
   return 0;
 }

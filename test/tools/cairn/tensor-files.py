@@ -67,6 +67,11 @@ refuse(npz[:-30], "damaged or cut short", "--inputs")
 np.savez("stored.npz", x=X)
 stored = Path("stored.npz").read_bytes()
 refuse(stored.replace(X.tobytes(), (X + 1).tobytes()), "damaged", "--inputs")
+with zipfile.ZipFile("other.npz", "w", zipfile.ZIP_LZMA) as archive:
+    archive.writestr("x.npy", npy)
+refuse(Path("other.npz").read_bytes(), "another method than deflate", "--inputs")
+np.savez("none.npz")
+refuse(Path("none.npz").read_bytes(), "inputs is missing", "--inputs")
 
 proto = numpy_helper.from_array(X)
 refuse(proto.SerializeToString()[:-1], "whole TensorProto")

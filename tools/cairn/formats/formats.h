@@ -23,23 +23,17 @@ void npy_write(FILE *file, const cairn_tensor *tensor);
 
 // --- NumPy's .npz: a zip file with a NAME.npy for each array
 
-typedef struct NpzEntry {
-  char *name; // without ".npy"
-  uint64_t flags, method, checksum, packed_size, size, offset;
-} NpzEntry;
-
 /// Borrows the file's bytes.
 typedef struct Npz {
-  Bytes file;
-  NpzEntry *entries;
-  size_t count;
+  struct zip *zip;
+  char **names; // without ".npy"
+  size_t count, size;
 } Npz;
 
 bool is_zip(Bytes file);
 /// Close it even after a failure.
 bool npz_open(Npz *npz, Bytes file, Problem *problem);
-bool npz_read(const Npz *npz, const NpzEntry *entry, int32_t expected, cairn_tensor *tensor,
-              Problem *problem);
+bool npz_read(const Npz *npz, size_t k, int32_t expected, cairn_tensor *tensor, Problem *problem);
 void npz_close(Npz *npz);
 
 // --- ONNX's TensorProto, SequenceProto and OptionalProto

@@ -4,29 +4,23 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "cairn/compiler.h"
 #include "message.h"
 
 typedef struct Arguments Arguments;
 
-/// The program's own options come in groups, of which a command takes some. Every command also
-/// takes the compiler's options.
-typedef enum OptionGroup {
-  FOR_COMPILE = 1 << 0,
-  FOR_INPUTS = 1 << 1,
-  FOR_RUN = 1 << 2,
-  FOR_BENCH = 1 << 3,
-  FOR_THREADS = 1 << 4,
-  FOR_JSON = 1 << 5,
-  FOR_TUNE = 1 << 6,
-  FOR_INSPECT = 1 << 7,
-  FOR_VERIFY = 1 << 8,
-} OptionGroup;
+/// A list for `Command.options`.
+#define OPTIONS(...) ((const cairn_option_info[]){__VA_ARGS__, {0}})
+
+/// The name of the setting that holds a flag such as `--cse`, without its dashes.
+#define PASS_FLAG "pass"
 
 typedef struct Command {
   const char *name, *operand;
-  const char *summary; // one line
-  const char *details; // whole lines, ending with examples
-  unsigned groups;
+  const char *summary;              // one line
+  const char *details;              // whole lines, ending with examples
+  const cairn_option_info *options; // its own. Every command also takes the compiler's
+  bool is_opt; // a program by itself, which needs no file, and takes an unknown flag for a pass
   bool (*run)(const Arguments *arguments, Problem *problem);
 } Command;
 
@@ -61,6 +55,9 @@ const char *option_next(const Arguments *arguments, const char *name, int *posit
 /// A whole number from 1 to `most`, or 0 if the option is not given.
 bool option_count(const Arguments *arguments, const char *name, int most, int *count,
                   Problem *problem);
+
+/// The command line's compile options.
+cairn_options *options_of(cairn_context *context, const Arguments *arguments);
 
 /// A decimal number, which may have spaces around it.
 bool parse_integer(const char *text, int64_t *value);

@@ -5,69 +5,42 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cairn/compiler.h"
 #include "label.h"
+#include "streams.h"
 
-typedef struct Option {
-  OptionGroup group;
-  cairn_option_info info;
-} Option;
-
-static const Option own_options[] = {
-    {FOR_COMPILE, {"o", "FILE", "where to write; - is standard output. Default: the model's name"}},
-    {FOR_COMPILE,
-     {"emit", "KIND", "shared (default), object, c, asm, llvm, graph, buffer or loop"}},
-    {FOR_INPUTS, {"input", "NAME=FILE", "one input, from a .npy file or a TensorProto .pb"}},
-    {FOR_INPUTS, {"inputs", "PATH", "all inputs, from a .npz file or a folder of input_K.pb"}},
-    {FOR_RUN, {"output-dir", "DIR", "write the outputs to this folder, creating it if need be"}},
-    {FOR_RUN, {"output-format", "npy|pb", "write NAME.npy (default) or output_K.pb"}},
-    {FOR_RUN, {"dump-values", "DIR", "write every value of a MODEL to this folder, by its name"}},
-    {FOR_BENCH, {"runs", "N", "how many calls to time. Default: about a second's worth"}},
-    {FOR_BENCH, {"profile", NULL, "also time each kernel, and name the nodes fused into it"}},
-    {FOR_BENCH, {"trace", "FILE", "also write a timeline of a few calls, which Perfetto opens"}},
-    {FOR_INSPECT, {"html", "FILE", "write a page with the graph and the memory plan"}},
-    {FOR_INSPECT, {"timings", "FILE", "for the page: what `bench --profile --json` printed"}},
-    {FOR_VERIFY, {"expect", "PATH", "the right outputs: a .npz file or a folder of output_K.pb"}},
-    {FOR_VERIFY,
-     {"tolerance", "1e-4", "the error allowed, as a part of an output's largest value"}},
-    {FOR_TUNE, {"o", "FILE", "where to write the record"}},
-    {FOR_TUNE, {"seconds", "N", "start no trial after this long. Default: 120"}},
-    {FOR_THREADS, {"threads", "N", "how many threads a call uses. Default: one per processor"}},
-    {FOR_JSON, {"json", NULL, "print one JSON object"}},
-};
-
-/// The command's own options, from position 0; NULL past the last.
-static const cairn_option_info *own_option_at(const Command *command, int position) {
-  for (size_t i = 0; i < sizeof own_options / sizeof *own_options; i++)
-    if ((own_options[i].group & command->groups) && !position--) return &own_options[i].info;
-  return NULL;
+/// As one types it: "cairn run", or "cairn-opt".
+static Label title(const Command *command) {
+  Label text = {0};
+  label_append(&text, "%s%s", command->is_opt ? "" : "cairn ", command->name);
+  return text;
 }
 
 static const char *dashes(const char *name) { return name[0] && !name[1] ? "-" : "--"; }
 
 // --- Parsing
 
-static const cairn_option_info *find_option(const Command *command, const char *name,
-                                            bool *is_for_compiler) {
-  const cairn_option_info *option;
-  *is_for_compiler = false;
-  for (int i = 0; (option = own_option_at(command, i)); i++)
-    if (!strcmp(option->name, name)) return option;
-  *is_for_compiler = true;
-  for (int i = 0; (option = cairn_option_at(i)); i++)
+static const cairn_option_info *own_option(const Command *command, const char *name) {
+  for (const cairn_option_info *option = command->options; option->name; option++)
     if (!strcmp(option->name, name)) return option;
   return NULL;
+}
+
+static const cairn_option_info *compiler_option(const char *name) {
+  const cairn_option_info *option;
+  for (int i = 0; (option = cairn_option_at(i)); i++)
+    if (!strcmp(option->name, name)) break;
+  return option;
 }
 
 static bool unknown_option(const Command *command, const char *typed, Problem *problem) {
   Guess guess = {.typed = typed + strspn(typed, "-")};
   const cairn_option_info *option;
-  for (int i = 0; (option = own_option_at(command, i)); i++) guess_consider(&guess, option->name);
+  for (option = command->options; option->name; option++) guess_consider(&guess, option->name);
   for (int i = 0; (option = cairn_option_at(i)); i++) guess_consider(&guess, option->name);
   guess_consider(&guess, "help");
-  misuse(problem, "cairn %s has no option '%s'", command->name, label(typed).text);
+  misuse(problem, "%s has no option '%s'", title(command).text, label(typed).text);
   if (guess.best) return append_guess(problem, &guess, dashes(guess.best));
-  return append(problem, "\n  try: cairn %s --help", command->name);
+  return append(problem, "\n  try: %s --help", title(command).text);
 }
 
 /// Reads the option at `words[*at]`, and moves on to its value if that is the next word.
@@ -82,17 +55,20 @@ static bool parse_option(Setting *setting, const Command *command, int count, ch
   const char *equals = word + strcspn(word, "=");
   label_append(&typed, "%.*s", (int)(equals - word), word);
   const char *name = typed.text + (word[1] == '-' ? 2 : 1);
-  const cairn_option_info *option = find_option(command, name, &setting->is_for_compiler);
+  const cairn_option_info *own = own_option(command, name);
+  const cairn_option_info *option = own ? own : compiler_option(name);
+  if (!option && command->is_opt && word[1] == '-') {
+    *setting = (Setting){PASS_FLAG, word + 2, false};
+    return true;
+  }
   if (!option || (size_t)(name - typed.text) != strlen(dashes(name)))
     return unknown_option(command, typed.text, problem);
 
-  setting->name = option->name;
-  if (!option->value) return !*equals || misuse(problem, "%s takes no value", typed.text);
-  if (*equals)
-    setting->value = equals + 1;
-  else if (*at + 1 < count)
-    setting->value = words[++*at];
-  if (setting->value && *setting->value) return true;
+  *setting = (Setting){option->name, *equals ? equals + 1 : NULL, !own};
+  // The compiler's flags may be given "true" or "false".
+  if (!option->value) return !*equals || !own || misuse(problem, "%s takes no value", typed.text);
+  if (!*equals && *at + 1 < count) setting->value = words[++*at];
+  if (setting->value && (*setting->value || command->is_opt)) return true;
   return misuse(problem, "%s needs a value: %s %s", typed.text, typed.text, option->value);
 }
 
@@ -105,7 +81,7 @@ bool arguments_parse(Arguments *arguments, const Command *command, int count, ch
     const char *word = words[at];
     if (options_ended || word[0] != '-' || !word[1]) {
       if (arguments->path)
-        return misuse(problem, "cairn %s takes one file, but got '%s' and '%s'", command->name,
+        return misuse(problem, "%s takes one file, but got '%s' and '%s'", title(command).text,
                       label(arguments->path).text, label(word).text);
       arguments->path = word;
     } else if (!strcmp(word, "--")) {
@@ -118,8 +94,9 @@ bool arguments_parse(Arguments *arguments, const Command *command, int count, ch
       if (!parse_option(setting, command, count, words, &at, problem)) return false;
     }
   }
-  return arguments->path || misuse(problem, "cairn %s needs a %s\n  try: cairn %s --help",
-                                   command->name, command->operand, command->name);
+  return arguments->path || command->is_opt ||
+         misuse(problem, "cairn %s needs a %s\n  try: cairn %s --help", command->name,
+                command->operand, command->name);
 }
 
 bool arguments_extend(Arguments *copy, const Arguments *arguments, const Setting *more, int count,
@@ -178,6 +155,20 @@ bool option_count(const Arguments *arguments, const char *name, int most, int *c
   return true;
 }
 
+cairn_options *options_of(cairn_context *context, const Arguments *arguments) {
+  cairn_options *options = cairn_options_create(context);
+  cairn_options_set_log(options, write_to_stream, stderr);
+  // Plugins come first, as other options may name their passes.
+  for (int plugins = 1; plugins >= 0; plugins--) {
+    for (int i = 0; i < arguments->setting_count; i++) {
+      const Setting *setting = &arguments->settings[i];
+      if (setting->is_for_compiler && plugins == !strcmp(setting->name, "load-plugin"))
+        cairn_options_set(options, setting->name, setting->value);
+    }
+  }
+  return options;
+}
+
 // --- Help
 
 static void print_option(const cairn_option_info *option) {
@@ -192,10 +183,11 @@ static void print_option(const cairn_option_info *option) {
 }
 
 void print_command_help(const Command *command) {
-  printf("usage: cairn %s %s [OPTION]...\n\n%s.\n%s\nOptions:\n", command->name, command->operand,
+  printf("usage: %s %s [OPTION]...\n\n%s.\n%s\nOptions:\n", title(command).text, command->operand,
          command->summary, command->details);
   const cairn_option_info *option;
-  for (int i = 0; (option = own_option_at(command, i)); i++) print_option(option);
+  for (option = command->options; option->name; option++) print_option(option);
   puts("\nOptions for compiling a MODEL:");
-  for (int i = 0; (option = cairn_option_at(i)); i++) print_option(option);
+  for (int i = 0; (option = cairn_option_at(i)); i++)
+    if (!own_option(command, option->name)) print_option(option);
 }

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "cairn/compiler.h"
+
 #define PRINTF_LIKE(format_at, values_at) __attribute__((format(printf, format_at, values_at)))
 
 /// The program's exit status.
@@ -25,8 +27,10 @@ bool misuse(Problem *problem, const char *pattern, ...) PRINTF_LIKE(2, 3);
 bool out_of_memory(Problem *problem);
 bool prepend(Problem *problem, const char *pattern, ...) PRINTF_LIKE(2, 3);
 bool append(Problem *problem, const char *pattern, ...) PRINTF_LIKE(2, 3);
+void adopt_diagnostic(Problem *problem, const cairn_diagnostic *diagnostic);
 
-void report(const Problem *problem);
+/// Prints the problem, if there is one, and gives its status.
+Status report(const Problem *problem);
 void note(const char *pattern, ...) PRINTF_LIKE(1, 2);
 
 /// A line that the next one replaces, on a terminal only.

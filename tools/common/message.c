@@ -54,6 +54,13 @@ bool append(Problem *problem, const char *pattern, ...) {
   return false;
 }
 
+void adopt_diagnostic(Problem *problem, const cairn_diagnostic *diagnostic) {
+  static const Status statuses[] = {
+      [CAIRN_FAULT_INPUT] = REFUSED, [CAIRN_FAULT_USAGE] = MISUSED, [CAIRN_FAULT_BUG] = BUG};
+  *problem = (Problem){.status = statuses[diagnostic->fault], .is_complete = true};
+  append(problem, "%s", diagnostic->text);
+}
+
 static bool is_terminal(void) {
   const char *kind = getenv("TERM");
   return isatty(STDERR_FILENO) && !(kind && !strcmp(kind, "dumb"));
@@ -67,12 +74,14 @@ static void print_heading(const char *word, const char *colour) {
     fprintf(stderr, "%s: ", word);
 }
 
-void report(const Problem *problem) {
+Status report(const Problem *problem) {
+  if (problem->status == DONE) return DONE;
   const char *text = problem->text, word[] = "error: ";
   bool has_word = problem->is_complete && !strncmp(text, word, strlen(word));
   if (has_word || !problem->is_complete) print_heading("error", "1;31");
   print_lines(stderr, has_word ? text + strlen(word) : text);
   fputc('\n', stderr);
+  return problem->status;
 }
 
 void progress(const char *pattern, ...) {

@@ -46,7 +46,9 @@ def split(problem: Problem, coefficients: Array) -> tuple[Array, Array]:
 
 def evaluate(problem: Problem, coefficients: Array) -> tuple[Array, Array]:
     """The relative error and the denominator at each point."""
-    above, below = (np.polyval(part[::-1], problem.u) for part in split(problem, coefficients))
+    above, below = (
+        np.polyval(polynomial[::-1], problem.u) for polynomial in split(problem, coefficients)
+    )
     return np.abs(above / below / problem.wanted - 1), np.asarray(below)
 
 
@@ -77,9 +79,9 @@ def print_fit(name: str, meaning: str, problem: Problem) -> None:
         fixed.append(float(np.float32(solve(problem, fixed)[len(fixed)])))
     error = evaluate(problem, np.array(fixed))[0].max()
     print(f"\n/// {meaning}, within {error:.1e}.")
-    for letter, part in zip("pq", split(problem, np.array(fixed)), strict=True):
-        if len(part) > 1:
-            values = ", ".join(f"{value:.9g}" for value in part)
+    for letter, polynomial in zip("pq", split(problem, np.array(fixed)), strict=True):
+        if len(polynomial) > 1:
+            values = ", ".join(f"{value:.9g}" for value in polynomial)
             print(f"static const double {name}_{letter}[] = {{{values}}};")
 
 

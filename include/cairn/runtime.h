@@ -136,6 +136,9 @@ typedef struct cairn_model cairn_model;
 /// that it needs have been checked, and maps its weights file if it has one. This runs native code:
 /// load only what you trust. NULL on failure.
 CAIRN_API cairn_model *cairn_model_load(const char *path, cairn_reason *why);
+/// Reads all of the model's weights file, which loading does not. CAIRN_BAD_WEIGHTS if it does not
+/// match its checksum, and CAIRN_BAD_ARGUMENT if there is no file, or it is from before checksums.
+CAIRN_API cairn_status cairn_model_check_weights(const cairn_model *model, cairn_reason *why);
 /// Destroy its runners first.
 CAIRN_API void cairn_model_destroy(cairn_model *model);
 /// Valid as long as the model is.

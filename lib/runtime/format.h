@@ -16,7 +16,8 @@
 //
 // An artifact for several CPUs has one description after another, the most capable CPU first.
 //
-// A weights file is a header, which is the magic, the stamp and zeros, and then the weights.
+// A weights file is a header and then the weights. The header is the magic, the stamp, the checksum
+// of all that follows the header, and zeros.
 #pragma once
 
 #define DESCRIPTION_MAGIC "CAIRNMDL"
@@ -28,3 +29,4 @@
 #define PORTABLE_TARGET "c"
 
 enum { MAGIC_SIZE = 8, NUMBER_SIZE = 8, WEIGHTS_HEADER_SIZE = 64 };
+enum { WEIGHTS_STAMP_AT = MAGIC_SIZE, WEIGHTS_CHECKSUM_AT = WEIGHTS_STAMP_AT + NUMBER_SIZE };

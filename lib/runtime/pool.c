@@ -157,10 +157,10 @@ void cairn_pool_run(void *data, cairn_task *task, void *closure, int64_t count) 
   }
   pool->task = task;
   pool->closure = closure;
-  for (int64_t first = 0, part; first < count; first += part) {
-    part = count - first < INT32_MAX ? count - first : INT32_MAX;
+  for (int64_t first = 0, batch; first < count; first += batch) {
+    batch = count - first < INT32_MAX ? count - first : INT32_MAX;
     pool->first_index = first;
-    run_job(pool, (uint32_t)part);
+    run_job(pool, (uint32_t)batch);
   }
   atomic_store_explicit(&pool->busy, false, memory_order_release);
 }

@@ -4,6 +4,7 @@
 #include "runtime/quota.h"
 
 #include <limits.h>
+#include <mntent.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,20 +36,40 @@ static int32_t limit_of_group(const char *folder) {
   return (int32_t)((quota[0] - 1) / period[0] + 1);
 }
 
-/// The tightest limit of a group and those above it.
-static int32_t limit_of_ancestry(const char *root, const char *controllers, const char *group) {
+/// The tightest limit of a group and those above it. In a container the mount may show only the
+/// group itself, which is then found as the topmost.
+static int32_t limit_of_ancestry(const char *mount, const char *group) {
   char folder[PATH_MAX];
-  if (snprintf(folder, sizeof folder, "%s/%s%s", root, controllers, group) >= (int)sizeof folder)
+  if (snprintf(folder, sizeof folder, "%s%s/", mount, group) >= (int)sizeof folder)
     return INT32_MAX;
   int32_t limit = INT32_MAX;
-  for (char *slash; (slash = strrchr(folder + strlen(root), '/')); *slash = 0) {
+  for (char *slash; (slash = strrchr(folder + strlen(mount), '/'));) {
+    *slash = 0;
     int32_t own = limit_of_group(folder);
     if (own < limit) limit = own;
   }
   return limit;
 }
 
-int32_t cairn_quota_processors(const char *membership, const char *root) {
+static bool names_cpu(char *list) { return hasmntopt(&(struct mntent){.mnt_opts = list}, "cpu"); }
+
+/// A folder's name is no guide to version 1's controllers: "cpuacct,cpu" is often "cpu,cpuacct".
+static int32_t limit_in_mounts(const char *mounts, bool is_version_1, const char *group) {
+  FILE *file = setmntent(mounts, "r");
+  if (!file) return INT32_MAX;
+  int32_t limit = INT32_MAX;
+  char line[PATH_MAX];
+  for (struct mntent mount; getmntent_r(file, &mount, line, sizeof line);) {
+    if (strcmp(mount.mnt_type, is_version_1 ? "cgroup" : "cgroup2") != 0) continue;
+    if (is_version_1 && !names_cpu(mount.mnt_opts)) continue;
+    int32_t own = limit_of_ancestry(mount.mnt_dir, group);
+    if (own < limit) limit = own;
+  }
+  endmntent(file);
+  return limit;
+}
+
+int32_t cairn_quota_processors(const char *membership, const char *mounts) {
   FILE *file = fopen(membership, "re");
   if (!file) return INT32_MAX;
   int32_t limit = INT32_MAX;
@@ -56,9 +77,9 @@ int32_t cairn_quota_processors(const char *membership, const char *root) {
   for (char line[PATH_MAX]; fgets(line, sizeof line, file);) {
     char *rest = line;
     strsep(&rest, ":");
-    const char *controllers = strsep(&rest, ":"), *group = strsep(&rest, "\n");
-    if (!group || (*controllers && !strstr(controllers, "cpu"))) continue;
-    int32_t own = limit_of_ancestry(root, controllers, group);
+    char *controllers = strsep(&rest, ":"), *group = strsep(&rest, "\n");
+    if (!group || (*controllers && !names_cpu(controllers))) continue;
+    int32_t own = limit_in_mounts(mounts, *controllers, group);
     if (own < limit) limit = own;
   }
   fclose(file);
@@ -71,6 +92,6 @@ int32_t cairn_default_workers(void) {
       sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE;
   long online = sysconf(_SC_NPROCESSORS_ONLN);
   if (online > 0 && online < processors) processors = (int32_t)online;
-  int32_t quota = cairn_quota_processors("/proc/self/cgroup", "/sys/fs/cgroup");
+  int32_t quota = cairn_quota_processors("/proc/self/cgroup", "/proc/self/mounts");
   return quota < processors ? quota : processors;
 }

@@ -6,8 +6,8 @@
 #include <time.h>
 
 #include "runtime/block.h"
+#include "runtime/marshal.h"
 #include "runtime/model.h"
-#include "runtime/parts.h"
 #include "runtime/reason.h"
 
 struct cairn_runner {
@@ -44,7 +44,7 @@ cairn_runner *cairn_runner_create(const cairn_model *model, cairn_pool *pool) {
   cairn_runner *runner = calloc(1, sizeof *runner + profile_size(model));
   if (!runner) return NULL;
   runner->model = model;
-  runner->needs_parts = cairn_needs_parts(model->description);
+  runner->needs_parts = cairn_needs_marshalling(model->description);
   runner->memory_limit = UINT64_MAX;
   runner->context = (cairn_run_context){
       .size = sizeof runner->context,
@@ -139,24 +139,24 @@ static cairn_status run_code(cairn_runner *runner, const cairn_value *inputs, in
 cairn_status cairn_arena_size(cairn_runner *runner, const cairn_value *inputs, int32_t input_count,
                               uint64_t *bytes) {
   if (!runner->needs_parts) return ask_arena_size(runner, inputs, input_count, bytes);
-  Parts parts = {.description = runner->model->description, .why = &runner->reason};
-  cairn_status status = cairn_parts_open(&parts, inputs, input_count, NULL, 0);
-  if (status == CAIRN_OK) status = ask_arena_size(runner, parts.inputs, parts.input_count, bytes);
-  cairn_parts_close(&parts);
+  Marshaller m = {.description = runner->model->description, .why = &runner->reason};
+  cairn_status status = cairn_marshal_open(&m, inputs, input_count, NULL, 0);
+  if (status == CAIRN_OK) status = ask_arena_size(runner, m.inputs, m.input_count, bytes);
+  cairn_marshal_close(&m);
   return status;
 }
 
 cairn_status cairn_run(cairn_runner *runner, const cairn_value *inputs, int32_t input_count,
                        cairn_value *outputs, int32_t output_count) {
   if (!runner->needs_parts) return run_code(runner, inputs, input_count, outputs, output_count);
-  Parts parts = {.description = runner->model->description, .why = &runner->reason};
-  runner->context.helpers = &parts.helpers;
-  cairn_status status = cairn_parts_open(&parts, inputs, input_count, outputs, output_count);
+  Marshaller m = {.description = runner->model->description, .why = &runner->reason};
+  runner->context.helpers = &m.helpers;
+  cairn_status status = cairn_marshal_open(&m, inputs, input_count, outputs, output_count);
   if (status == CAIRN_OK)
-    status = run_code(runner, parts.inputs, parts.input_count, parts.outputs, parts.output_count);
-  if (status == CAIRN_OK) status = cairn_parts_deliver(&parts, outputs);
+    status = run_code(runner, m.inputs, m.input_count, m.outputs, m.output_count);
+  if (status == CAIRN_OK) status = cairn_marshal_deliver(&m, outputs);
   runner->context.helpers = NULL;
-  cairn_parts_close(&parts);
+  cairn_marshal_close(&m);
   return status;
 }
 

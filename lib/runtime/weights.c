@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/checksum.h"
 #include "runtime/format.h"
 #include "runtime/reason.h"
 #include "runtime/section.h"
@@ -80,4 +81,22 @@ bool cairn_weights_map(cairn_model *model, const char *artifact_path, cairn_reas
   }
   close(file);
   return model->weights;
+}
+
+cairn_status cairn_model_check_weights(const cairn_model *model, cairn_reason *why) {
+  const char *file = model->weights;
+  uint64_t checksum = 0;
+  if (file) memcpy(&checksum, file + WEIGHTS_CHECKSUM_AT, sizeof checksum);
+  if (!checksum) {
+    cairn_explain(why, "the model has no weights file with a checksum");
+    return CAIRN_BAD_ARGUMENT;
+  }
+  if (checksum == stored_checksum(XXH3_64bits(file + WEIGHTS_HEADER_SIZE,
+                                              model->weights_size - WEIGHTS_HEADER_SIZE)))
+    return CAIRN_OK;
+  cairn_explain(why,
+                "the weights file '%s' is damaged: its bytes do not match its checksum\n"
+                "  copy it again, or compile the model again",
+                model->description->weights_file);
+  return CAIRN_BAD_WEIGHTS;
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cairn/abi.h"
+#include "runtime/checksum.h"
 #include "runtime/format.h"
 #include "support/integer.h"
 
@@ -57,7 +58,8 @@ void add_weights(const Artifact *artifact, Blobs *file, uint64_t offset) {
 Blobs weights_file_contents(const Artifact *artifact) {
   Blobs file = {0};
   add_piece(artifact->ctx, &file, WEIGHTS_MAGIC, MAGIC_SIZE, 0);
-  add_piece(artifact->ctx, &file, &artifact->weights_stamp, NUMBER_SIZE, MAGIC_SIZE);
+  add_piece(artifact->ctx, &file, &artifact->weights_stamp, NUMBER_SIZE, WEIGHTS_STAMP_AT);
+  add_piece(artifact->ctx, &file, &artifact->weights_checksum, NUMBER_SIZE, WEIGHTS_CHECKSUM_AT);
   add_weights(artifact, &file, WEIGHTS_HEADER_SIZE);
   return file;
 }
@@ -70,12 +72,23 @@ static const char *hash_in_hexadecimal(Arena *arena, const Blob *source) {
   return text_string(&text);
 }
 
+static uint64_t checksum_of(const Artifact *artifact) {
+  static const char padding[CAIRN_ALIGNMENT];
+  XXH3_state_t state;
+  XXH3_64bits_reset(&state);
+  FOR_EACH (weight, artifact->weights) {
+    XXH3_64bits_update(&state, weight->blob->bytes, weight->blob->size);
+    XXH3_64bits_update(&state, padding, -weight->blob->size % CAIRN_ALIGNMENT);
+  }
+  return stored_checksum(XXH3_64bits_digest(&state));
+}
+
 /// It covers the description, which has the options and the model's hash, and the weights.
 static uint64_t stamp_of(const Artifact *artifact) {
   Text description = describe_artifact(artifact);
   Blobs all = {0};
   add_piece(artifact->ctx, &all, description.chars, description.length, 0);
-  add_weights(artifact, &all, 0);
+  add_piece(artifact->ctx, &all, &artifact->weights_checksum, NUMBER_SIZE, 0);
   unsigned char digest[DIGEST_SIZE];
   digest_blobs(all, digest);
   uint64_t stamp;
@@ -101,6 +114,9 @@ const Artifact *artifact_create(Context *ctx, Recipe recipe) {
   artifact->externals = find_externals(recipe.modules);
   if (recipe.source) artifact->model_hash = hash_in_hexadecimal(ctx->arena, recipe.source);
   artifact->weights_apart = (int64_t)artifact->weight_bytes > recipe.most_inside;
-  if (artifact->weights_apart && recipe.weights_file) artifact->weights_stamp = stamp_of(artifact);
+  if (artifact->weights_apart && recipe.weights_file) {
+    artifact->weights_checksum = checksum_of(artifact);
+    artifact->weights_stamp = stamp_of(artifact);
+  }
   return artifact;
 }

@@ -29,7 +29,7 @@ struct Artifact {
   const char *name, *model_hash;
   VEC(const Catalog *) variants;
   VEC(const Weight *) weights; // each distinct constant once
-  uint64_t weight_bytes, weights_stamp;
+  uint64_t weight_bytes, weights_stamp, weights_checksum;
   bool weights_apart;
   Map weight_of_op;
   Externals externals;

@@ -84,6 +84,12 @@ def test_each_choice_of_a_record_has_an_effect():
 def test_an_artifact_and_its_weights_file():
     answers_hold("attention", RELEASE / "attention.so")
     assert "mask" in cairn("inspect", RELEASE / "attention.so", "--dim=batch=2", "--dim=seq=9")
+    arrays = np.load(RELEASE / "attention.npz")
+    np.savez("feed.npz", ids=arrays["1/input/ids"], mask=arrays["1/input/mask"])
+    np.savez("y.npz", y=arrays["1/output/y"])
+    assert "agrees" in cairn(
+        "verify", RELEASE / "attention.so", "--inputs=feed.npz", "--expect=y.npz"
+    )
     shutil.copy(RELEASE / "attention.so", ".")
     refused(lambda: cairn("run", "attention.so"), "attention.weights", "missing")
 

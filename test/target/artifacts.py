@@ -65,6 +65,27 @@ def test_a_weights_file_must_be_there_whole_and_its_own():
             refused(lambda artifact=artifact: artifact.run(feed), "w.bin")
 
 
+def test_verify_finds_damage_in_a_weights_file():
+    model = model_of(
+        "(float[n,7] x) => (float[n,300] y) { m = MatMul(x, w)  y = Add(m, b) }",
+        w=noise(7, 300),
+        b=noise(300),
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        weights = Path(folder, "w.bin")
+        artifact = Artifact(model, "--weights-file", weights)
+        assert "w.bin: matches its checksum" in cairn("verify", artifact.path)
+        whole = weights.read_bytes()
+        half = len(whole) // 2
+        for damaged in (
+            whole[:half] + bytes(half),
+            whole[:64] + bytes([whole[64] ^ 1]) + whole[65:],
+            whole[:-1] + bytes([whole[-1] ^ 1]),
+        ):
+            weights.write_bytes(damaged)
+            refused(lambda: cairn("verify", artifact.path), "w.bin", "checksum")
+
+
 def test_large_weights_go_beside_c():
     model = model_of("(int64[n] i) => (float[n,64] y) { y = Gather(w, i) }", w=noise(20000, 64))
     artifact = Portable(model)

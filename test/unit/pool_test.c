@@ -128,7 +128,7 @@ static void write_file(const char *path, const char *text) {
 
 static int32_t quota_for(const char *membership) {
   write_file("membership", membership);
-  return cairn_quota_processors("membership", ".");
+  return cairn_quota_processors("membership", "mounts");
 }
 
 static void follows_the_tightest_quota(void **state) {
@@ -142,18 +142,25 @@ static void follows_the_tightest_quota(void **state) {
                         "pod/job/cpu.max",
                         "cpu,cpuacct/cpu.cfs_quota_us",
                         "cpu,cpuacct/cpu.cfs_period_us",
+                        "mounts",
                         "membership"};
   for (int k = 0; k < 3; k++) mkdir(made[k], 0700);
   write_file(made[3], "250000 100000\n");
   write_file(made[4], "max 100000\n");
   write_file(made[5], "50000\n");
   write_file(made[6], "100000\n");
+  write_file(made[7], "cgroup2 . cgroup2 rw 0 0\n"
+                      "cgroup pod cgroup rw,cpuset 0 0\n"
+                      "cgroup cpu,cpuacct cgroup rw,cpuacct,cpu 0 0\n");
 
   assert_int_equal(quota_for("0::/\n"), INT32_MAX);
   assert_int_equal(quota_for("0::/pod/job\n"), 3);
   assert_int_equal(quota_for("5:memory:/x\n4:cpu,cpuacct:/docker/x\n"), 1);
+  assert_int_equal(quota_for("4:cpuacct,cpu:/docker/x\n"), 1);
+  assert_int_equal(quota_for("4:cpu:/\n"), 1);
+  assert_int_equal(quota_for("3:cpuset:/\n2:cpuacct:/\n"), INT32_MAX);
   assert_int_equal(quota_for("nonsense\n"), INT32_MAX);
-  for (int k = 7; k >= 0; k--) remove(made[k]);
+  for (int k = 8; k >= 0; k--) remove(made[k]);
   assert_int_equal(chdir(".."), 0);
   rmdir(root);
 }

@@ -144,6 +144,18 @@ static bool verify_model(Verifier *v, bool *agrees) {
   return ok;
 }
 
+static bool check_weights(const Arguments *arguments, bool *has_checksum, Problem *problem) {
+  Model model;
+  cairn_reason why;
+  bool ok = model_open(&model, arguments, problem);
+  cairn_status status = ok ? cairn_model_check_weights(model.code, &why) : CAIRN_BAD_ARGUMENT;
+  *has_checksum = status != CAIRN_BAD_ARGUMENT;
+  if (status == CAIRN_OK)
+    printf("%s: matches its checksum\n", label(model.description->weights_file).text);
+  model_close(&model);
+  return status == CAIRN_BAD_WEIGHTS ? refuse(problem, "%s", why.text) : ok;
+}
+
 static bool verify(const Arguments *arguments, Problem *problem) {
   const char *tolerance = option_value(arguments, "tolerance", "1e-4");
   const char *expect = option_value(arguments, "expect", NULL);
@@ -152,9 +164,14 @@ static bool verify(const Arguments *arguments, Problem *problem) {
   if (*end || !isfinite(v.tolerance) || v.tolerance < 0)
     return misuse(problem, "--tolerance takes a number such as 1e-3, not '%s'",
                   label(tolerance).text);
-  if (!expect && is_artifact(arguments->path))
-    return misuse(problem, "an artifact cannot be compared with itself at -O0\n"
-                           "  give --expect, or name the model");
+  if (is_artifact(arguments->path)) {
+    bool has_checksum = false;
+    if (!check_weights(arguments, &has_checksum, problem)) return false;
+    if (!expect && has_checksum) note("its outputs were not compared; give --expect for that");
+    if (!expect)
+      return has_checksum || misuse(problem, "an artifact cannot be compared with itself at -O0\n"
+                                             "  give --expect, or name the model");
+  }
   bool agrees = false;
   bool ok = session_open(&v.subject, arguments, problem) &&
             (!expect || expected_read(&v.expected, expect, v.subject.model.description, problem)) &&
@@ -171,7 +188,8 @@ const Command verify_command = {
     .operand = "MODEL|ARTIFACT",
     .summary = "Check a model's outputs, and find where they go wrong",
     .details = "Without --expect, it compares the model with itself at -O0. A .npz file may also\n"
-               "hold values from inside the model, to find the first node that differs.\n\n"
+               "hold values from inside the model, to find the first node that differs.\n"
+               "An artifact's weights file is checked against its checksum.\n\n"
                "  cairn verify model.onnx --dim batch=8\n"
                "  cairn verify model.onnx --inputs test_data_set_0 --expect test_data_set_0\n",
     .options = OPTIONS(

@@ -4,21 +4,21 @@
 
 #include "cairn/runtime.h"
 
-typedef struct Parts {
+typedef struct Marshaller {
   const cairn_description *description;
   cairn_reason *why;
   cairn_helpers helpers;
   cairn_value *inputs, *outputs;
   int32_t input_count, output_count;
-} Parts;
+} Marshaller;
 
 /// False if the caller's values can go to the code as they are.
-bool cairn_needs_parts(const cairn_description *description);
+bool cairn_needs_marshalling(const cairn_description *description);
 
-/// Set `description` and `why` first, and close the parts whatever the status. With NULL
+/// Set `description` and `why` first, and close it whatever the status. With NULL
 /// `outputs`, only the inputs' shapes are read.
-cairn_status cairn_parts_open(Parts *parts, const cairn_value *inputs, int32_t input_count,
-                              cairn_value *outputs, int32_t output_count);
+cairn_status cairn_marshal_open(Marshaller *m, const cairn_value *inputs, int32_t input_count,
+                                cairn_value *outputs, int32_t output_count);
 /// Gives the caller what the code has written.
-cairn_status cairn_parts_deliver(Parts *parts, cairn_value *outputs);
-void cairn_parts_close(Parts *parts);
+cairn_status cairn_marshal_deliver(Marshaller *m, cairn_value *outputs);
+void cairn_marshal_close(Marshaller *m);

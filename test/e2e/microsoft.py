@@ -51,6 +51,7 @@ def test_products():
 
 def test_attention_with_each_kind_of_mask():
     masks = [np.int32([7, 4]), np.int32([7, 6, 0, 2]), np.int32([[1] * 7, [1] * 4 + [0] * 3])]
+    masks.append(np.int32([7, 5, 0, 4, 8, 0, 7, 14]))
     for causal, mask in enumerate(masks):
         model = model_of(
             f"""(float[b,s,10] x, int32[{",".join("?" * mask.ndim)}] mask,
@@ -78,10 +79,10 @@ def test_quantized_attention():
 def test_multi_head_attention():
     model = model_of(
         """(float[b,s,8] q, float[b,s,8] k, int32[b,t] mask, float[b,2,p,4] past)
-            => (float[b,s,8] y, float[] keys, float[] values, float[] cross) {
+            => (float[b,s,8] y, float[] keys, float[] values, float[] cross, float[] qk) {
         y, keys, values = com.microsoft.MultiHeadAttention<num_heads=2, unidirectional=1>(q, k, q,
             u, mask, "", past, past)
-        cross = com.microsoft.MultiHeadAttention<num_heads=2, scale=0.3>(q, past, past) }""",
+        cross, "", "", qk = com.microsoft.MultiHeadAttention<num_heads=2, scale=0.3>(q, past, past) }""",
         u=noise(24),
     )
     mask = np.int32([[1] * 8, [0] * 2 + [1] * 6])
@@ -91,40 +92,10 @@ def test_multi_head_attention():
     )
 
 
-def test_group_query_attention():
-    options = [
-        "scale=0.2",
-        "do_rotary=1, softcap=2.0",
-        "do_rotary=1, rotary_interleaved=1, local_window_size=3",
-        "smooth_softmax=1",
-    ]
-    for k, option in enumerate(options):
-        inputs = 'packed, "", ""' if k % 2 else "q, kv, kv"
-        model = model_of(
-            f"""(float[b,s,64] q, float[b,s,32] kv, float[b,2,p,16] past, int32[b] last,
-                int32 total) => (float[b,s,64] y, float[] keys, float[] values) {{
-            packed = Concat<axis=2>(q, kv, kv)
-            y, keys, values = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2,
-                {option}>({inputs}, past, past, last, total, cos, sin) }}""",
-            cos=np.cos(noise(20, 8)),
-            sin=np.sin(noise(20, 8)),
-        )
-        feeds = [
-            {
-                "q": noise(b, s, 64),
-                "kv": noise(b, s, 32),
-                "past": noise(b, 2, p, 16),
-                "last": np.full(b, p + s - 1, np.int32),
-                "total": np.array(p + s, np.int32),
-            }
-            for b, s, p in [(2, 6, 0), (2, 1, 6), (1, 3, 4)]
-        ]
-        check(model, *feeds)
-
-
 def test_rotary_embedding():
     model = model_of(
-        """(float[b,s,24] x, int64[b,s] at, int64[1] first) => (float[] y, float[] z) {
+        """(float[b,s,24] x, int64[b,s] at, int64[1] first) => (float[] y, float[] z, float[] w) {
+        w = com.microsoft.RotaryEmbedding<num_heads=3, rotary_embedding_dim=4>(x, at, cos, sin)
         y = com.microsoft.RotaryEmbedding(x, at, cos, sin)
         z = com.microsoft.RotaryEmbedding<interleaved=1, num_heads=2, rotary_embedding_dim=8>(x,
             first, cos, sin) }""",
@@ -135,3 +106,15 @@ def test_rotary_embedding():
         model,
         {"x": noise(2, 3, 24), "at": np.array([[0, 1, 2], [8, 3, 3]]), "first": np.array([4])},
     )
+
+
+def test_rotary_embedding_by_three_positions():
+    model = model_of(
+        """(float[b,s,32] x, int64[3,b,s] at) => (float[] y, float[] z) {
+        y = com.microsoft.MRotaryEmbedding<mrope_section=[3,3,2], num_heads=2>(x, at, cos, sin)
+        z = com.microsoft.MRotaryEmbedding<mrope_section=[5,2,1], mrope_layout=1, interleaved=1,
+            num_heads=2>(x, at, cos, sin) }""",
+        cos=np.cos(noise(9, 8)),
+        sin=np.sin(noise(9, 8)),
+    )
+    check(model, {"x": noise(2, 3, 32), "at": np.abs(codes(np.int64, 3, 2, 3, limit=8))})

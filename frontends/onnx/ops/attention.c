@@ -27,6 +27,17 @@ Value *repeat_heads(Builder *b, Value *x, const Dim *heads) {
               with_size(identity_index(b->ctx, 4), 1, head));
 }
 
+Values cut_in_three(Builder *b, Value *x, Shape sizes) {
+  Values parts = {0};
+  const Dim *start = number(b, 0);
+  for (int k = 0; k < 3; k++) {
+    PUSH(b->ctx->arena, parts, slice(b, x, rank_of(x) - 1, start, checked_size(b, sizes.at[k])));
+    start = dim_add(start, sizes.at[k]);
+  }
+  require_equal(b, size_of(x, -1), start, "Q, K and V have {} features together, but must have {}");
+  return parts;
+}
+
 Value *after_past(Node *node, int k, Value *x) {
   return has_input(node, k) ? concat(node->b, VALUES(input_of_rank(node, k, 4), x), 2) : x;
 }
@@ -241,7 +252,8 @@ Value *rotate_at(Builder *b, Value *x, Value *cosines, Value *sines, Value *posi
                  bool interleaved) {
   sines = with_shape(b, sines, shape_of(cosines), "the table of sines");
   positions = checked_positions(b, positions, size_of(cosines, 0));
-  return rotate(b, x, take(b, cosines, 0, positions), take(b, sines, 0, positions), interleaved);
+  return rotate(b, x, widen(b, take(b, cosines, 0, positions)),
+                widen(b, take(b, sines, 0, positions)), interleaved);
 }
 
 static Value *import_rotary_embedding(Node *node) {

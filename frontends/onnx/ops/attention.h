@@ -4,12 +4,18 @@
 
 #include "frontends/onnx/node.h"
 
+typedef struct Heads {
+  Value *queries, *keys, *values;
+} Heads;
+
 const Dim *heads_attribute(Node *node, const char *name);
 /// From and to [batch, sequence, heads * size].
 Value *split_heads(Builder *b, Value *x, const Dim *heads);
 Value *join_heads(Builder *b, Value *x);
 /// Serves `heads` query heads from fewer.
 Value *repeat_heads(Builder *b, Value *x, const Dim *heads);
+/// Q, K and V, from side by side along the last axis.
+Values cut_in_three(Builder *b, Value *x, Shape sizes);
 /// The input at `k`, if there is one, and then x.
 Value *after_past(Node *node, int k, Value *x);
 

@@ -3,11 +3,8 @@
 #include "frontends/onnx/ops/quantization.h"
 #include "frontends/onnx/ops/window.h"
 
-typedef struct Heads {
-  Value *queries, *keys, *values;
-} Heads;
-
-/// The keys that count, from a mask, or from each row's length and perhaps its start.
+/// The keys that count, from a mask, or from each row's length. The lengths may be followed by the
+/// rows' starts, or by two lists of offsets that only say where a packed batch would have its rows.
 static Value *seen_keys(Node *node, Value *mask, const Value *scores) {
   Builder *b = node->b;
   const Dim *batch = size_of(scores, 0);
@@ -15,12 +12,16 @@ static Value *seen_keys(Node *node, Value *mask, const Value *scores) {
   if (rank_of(mask) == 2) mask = unsqueeze(b, mask, 1);
   if (rank_of(mask) == 3) return real_binary(b, OP_LT, 0, unsqueeze(b, mask, 1));
   mask = cast(b, flatten(b, mask), I64);
-  require(b, holds_le(b, batch, size_of(mask, 0)), "the mask has {} entries for {} rows",
-          DIMS(size_of(mask, 0), batch));
+  const Dim *entries = size_of(mask, 0);
+  Value *has_starts = holds_equal(b, entries, dim_mul_int(batch, 2));
+  Value *has_offsets = holds_equal(b, entries, dim_add_int(dim_mul_int(batch, 3), 2));
+  require(b, either(b, holds_equal(b, entries, batch), either(b, has_starts, has_offsets)),
+          "the mask has {} entries for {} rows", DIMS(entries, batch));
   Value *keys = iota(b, size_of(scores, 3));
   Value *ends = slice(b, mask, 0, number(b, 0), batch);
   Value *starts =
       view_filled(b, mask, SHAPE(batch), SHAPE(dim_add(dim_axis(b->ctx, 0), batch)), (Scalar){0});
+  starts = where(b, has_starts, starts, like(b, starts, 0));
   return both(b, apply(b, OP_LE, align_at(b, starts, 0, 4), keys),
               less(b, keys, align_at(b, ends, 0, 4)));
 }
@@ -39,28 +40,18 @@ static Value *attend(Node *node, Heads h, const Dim *past, int mask, int bias) {
   }
   if (int_attribute(node, "unidirectional", 0))
     scores = masked(b, scores, causal_mask(b, scores, past));
+  set_output(node, 3, scores);
   return has_failed(node) ? scores : join_heads(b, mix_values(b, softmax(b, scores, 3), h.values));
-}
-
-/// Q, K and V side by side along the last axis.
-static Values cut_in_three(Builder *b, Value *x, Shape sizes) {
-  Values parts = {0};
-  const Dim *start = number(b, 0);
-  for (int k = 0; k < 3; k++) {
-    PUSH(b->ctx->arena, parts, slice(b, x, rank_of(x) - 1, start, checked_size(b, sizes.at[k])));
-    start = dim_add(start, sizes.at[k]);
-  }
-  require_equal(b, size_of(x, -1), start, "Q, K and V have {} features together, but must have {}");
-  return parts;
 }
 
 // --- Attention, which has its own projection
 
 static Value *attend_projected(Node *node, Value *projected, int mask, int past, int bias) {
   Builder *b = node->b;
-  if (int_attribute(node, "do_rotary", 0) || int_attribute(node, "past_present_share_buffer", 0))
-    return unsupported(node, "do_rotary and past_present_share_buffer are not supported");
+  require_default(node, "do_rotary", 0);
+  require_default(node, "past_present_share_buffer", 0);
   Ints listed = ints_attribute(node, "qkv_hidden_sizes");
+  if (listed.count && listed.count != 3) reject(node, "its qkv_hidden_sizes must have 3 entries");
   Shape sizes = listed.count == 3 ? shape_of_ints(b->ctx, listed)
                                   : repeated(dim_floordiv_int(size_of(projected, -1), 3), 3);
   if (has_failed(node)) return projected;
@@ -119,10 +110,12 @@ static Value *import_multi_head(Node *node) {
     parts[k] = x;
     if (k && rank_of(x) == 4) continue; // from a cache, and so with its bias already
     if (rank_of(x) != 3) return reject(node, "input %d must have 3 dimensions", k);
-    if (has_input(node, BIAS))
-      x = add(b, x,
-              view_filled(b, input_of_rank(node, BIAS, 1), SHAPE(size_of(x, 2)),
-                          SHAPE(dim_add(dim_axis(b->ctx, 0), start)), (Scalar){0}));
+    if (has_input(node, BIAS)) {
+      Value *bias = input_of_rank(node, BIAS, 1);
+      require(b, holds_le(b, dim_add(start, size_of(x, 2)), size_of(bias, 0)),
+              "the bias has only {} entries", DIMS(size_of(bias, 0)));
+      x = add(b, x, slice(b, bias, 0, start, size_of(x, 2)));
+    }
     start = dim_add(start, size_of(x, 2));
     parts[k] = split_heads(b, x, heads_attribute(node, "num_heads"));
   }
@@ -133,111 +126,94 @@ static Value *import_multi_head(Node *node) {
   return attend(node, h, dim_sub(size_of(h.keys, 2), size_of(parts[1], 2)), MASK, SCORE_BIAS);
 }
 
-// --- GroupQueryAttention. Each row of the batch has a past of its own length.
+// --- Rotary embeddings
 
-enum { PAST_KEYS = 3, PAST_VALUES, LAST_KEYS, TOTAL, COSINES, SINES, POSITIONS, SCORE_BIAS, SINK };
+enum { POSITIONS = 1, COSINES, SINES };
 
-static Heads grouped_heads(Node *node) {
+static Value *rotary_heads(Node *node) {
   Builder *b = node->b;
-  const Dim *heads = heads_attribute(node, "num_heads"),
-            *shared = heads_attribute(node, "kv_num_heads");
-  Value *x = input_of_rank(node, 0, 3);
-  if (has_input(node, 1)) {
-    Heads h = {split_heads(b, x, heads), NULL, NULL};
-    h.keys = split_heads(b, input_of_rank(node, 1, 3), shared);
-    h.values = split_heads(b, input_of_rank(node, 2, 3), shared);
-    return h;
-  }
-  x = move_axis(b, split_heads(b, x, dim_add(heads, dim_mul_int(shared, 2))), 1, 3);
-  Values parts = cut_in_three(b, x, SHAPE(heads, shared, shared));
-  FOR_EACH (part, parts) parts.items[part_at] = move_axis(b, part, 3, 1);
-  return (Heads){parts.items[0], parts.items[1], parts.items[2]};
+  Value *x = input(node, 0);
+  const Dim *heads = number(b, int_attribute(node, "num_heads", 0));
+  if (real_attribute(node, "scale", 1) != 1) unsupported(node, "only a scale of 1 is supported");
+  if (rank_of(x) != 3) return input_of_rank(node, 0, 4);
+  const Dim *size = dim_mul_int(size_of(input_of_rank(node, COSINES, 2), 1), 2);
+  if (dim_is(heads, 0)) heads = exact_share(b, size_of(x, -1), size, "features");
+  return split_heads(b, x, heads);
 }
 
-/// Each row's past, then x, and then what the cache held, or zeros.
-static Value *extended_cache(Node *node, int k, Value *x, Value *starts, const Dim *length) {
+/// A table that is as wide as half a head may serve a part of it. ONNX Runtime then reads its
+/// elements in order, as rows of the narrower width.
+static Value *angle_table(Node *node, int k) {
   Builder *b = node->b;
-  Shape shape = with_size(shape_of(x), 2, length);
-  Value *old = filled(b, element_of(x), shape, 0);
-  if (has_input(node, k)) {
-    old = input_of_rank(node, k, 4);
-    old = with_shape(b, old, with_size(shape, 2, size_of(old, 2)), "the past");
-    old = view_filled(b, old, shape, identity_index(b->ctx, 4), (Scalar){0});
-  }
-  if (has_failed(node)) return x;
-  Generate g = begin_generate(b, element_of(x), shape);
-  const Dim *at = dim_sub(g.index.at[2], bind(b, extract(b, starts, SHAPE(g.index.at[0]))));
-  Op *branch = begin_if(b, holds_within(b, at, size_of(x, 2)));
-  begin_else(b, branch, VALUES(extract(b, x, with_size(g.index, 2, at))));
-  return end_generate(b, g, end_if(b, branch, VALUES(extract(b, old, g.index))).items[0]);
-}
-
-/// A sink is one more score, which has no value to mix in.
-static Value *softmax_with_sink(Node *node, Value *scores) {
-  Builder *b = node->b;
-  if (!has_input(node, SINK) && int_attribute(node, "smooth_softmax", 0) != 1)
-    return softmax(b, scores, 3);
-  Value *sink = has_input(node, SINK) ? align_at(b, input_of_rank(node, SINK, 1), 1, 4)
-                                      : scalar(b, element_of(scores), 0);
-  Value *top = maximum(b, reduce(b, OP_MAX, scores, INTS(3)), sink);
-  Value *weights = unary(b, OP_EXP, subtract(b, scores, top));
-  return divide(
-      b, weights,
-      add(b, reduce(b, OP_ADD, weights, INTS(3)), unary(b, OP_EXP, subtract(b, sink, top))));
-}
-
-static Value *import_group_query(Node *node) {
-  Builder *b = node->b;
-  Heads h = grouped_heads(node);
-  const Dim *count = size_of(h.queries, 2), *total = checked_size(b, dim_input(node, TOTAL));
-  const Dim *length =
-      has_input(node, PAST_KEYS) ? dim_max(total, size_of(input(node, PAST_KEYS), 2)) : total;
-  Value *last =
-      reshape(b, cast(b, index_input(node, LAST_KEYS), I64), SHAPE(size_of(h.queries, 0)));
-  Value *starts = subtract(b, last, dim_value(b, dim_add_int(count, -1), I64));
-  starts = where(b, holds_equal(b, count, total), like(b, starts, 0), starts);
-  Value *places = add(b, unsqueeze(b, starts, 1), iota(b, count));
-  if (int_attribute(node, "do_rotary", 0)) {
-    Value *at = has_input(node, POSITIONS) ? index_input(node, POSITIONS) : places;
-    bool interleaved = int_attribute(node, "rotary_interleaved", 0);
-    h.queries = rotate_at(b, h.queries, input_of_rank(node, COSINES, 2), input(node, SINES), at,
-                          interleaved);
-    h.keys = rotate_at(b, h.keys, input(node, COSINES), input(node, SINES), at, interleaved);
-  }
-  h.keys = extended_cache(node, PAST_KEYS, h.keys, starts, length);
-  h.values = extended_cache(node, PAST_VALUES, h.values, starts, length);
-  set_output(node, 1, h.keys);
-  set_output(node, 2, h.values);
-  if (has_failed(node)) return h.keys;
-
-  Value *scores = capped(node, attention_scores(node, h.queries, h.keys));
-  if (has_input(node, SCORE_BIAS)) scores = add(b, scores, input(node, SCORE_BIAS));
-  Value *age = subtract(b, unsqueeze(b, unsqueeze(b, places, 1), 3), iota(b, length));
-  Value *seen = real_binary(b, OP_LE, 0, age);
-  int64_t window = int_attribute(node, "local_window_size", -1);
-  if (window >= 0) seen = both(b, seen, binary_int(b, OP_LT, age, window));
-  if (has_failed(node)) return scores;
-  return join_heads(b, mix_values(b, softmax_with_sink(node, masked(b, scores, seen)), h.values));
+  Value *table = input_of_rank(node, k, 2);
+  int64_t turned = int_attribute(node, "rotary_embedding_dim", 0);
+  if (turned < 0 || turned % 2) return reject(node, "its rotary_embedding_dim must be even");
+  Shape shape = SHAPE(size_of(table, 0), number(b, turned / 2));
+  if (!turned || shape.at[1] == size_of(table, 1)) return table;
+  require(b, holds_le(b, shape.at[1], size_of(table, 1)),
+          "a table has {} angles, but {} are needed", DIMS(size_of(table, 1), shape.at[1]));
+  return reshape(b, slice(b, flatten(b, table), 0, number(b, 0), shape_product(b->ctx, shape)),
+                 shape);
 }
 
 /// A single position is that of the first token.
 static Value *import_rotary_embedding(Node *node) {
   Builder *b = node->b;
-  Value *x = input(node, 0), *positions = cast(b, index_input(node, 1), I64),
-        *cosines = input_of_rank(node, 2, 2);
-  const Dim *heads = number(b, int_attribute(node, "num_heads", 0));
-  if (dim_is(heads, 0)) heads = dim_floordiv(size_of(x, -1), dim_mul_int(size_of(cosines, 1), 2));
-  Value *y = rank_of(x) == 3 ? split_heads(b, x, heads) : input_of_rank(node, 0, 4);
+  Value *y = rotary_heads(node), *positions = cast(b, index_input(node, POSITIONS), I64);
   if (rank_of(positions) < 2)
     positions = unsqueeze(b, add(b, iota(b, size_of(y, 2)), scalar_of(b, positions)), 0);
-  y = rotate_at(b, y, cosines, input(node, 3), positions, int_attribute(node, "interleaved", 0));
-  return rank_of(x) == 3 ? join_heads(b, y) : y;
+  Value *cosines = angle_table(node, COSINES);
+  Value *sines = angle_table(node, SINES);
+  if (has_failed(node)) return y;
+  y = rotate_at(b, y, cosines, sines, positions, int_attribute(node, "interleaved", 0));
+  return rank_of(input(node, 0)) == 3 ? join_heads(b, y) : y;
+}
+
+/// Each pair turns by one of a token's three positions: in time, height or width.
+static Value *sectioned_angles(Node *node, Value *table, Value *positions) {
+  enum { CHUNKED, INTERLEAVED };
+  Builder *b = node->b;
+  Ints sections = window_attribute(node, "mrope_section", 3, 0);
+  int64_t layout = int_attribute(node, "mrope_layout", CHUNKED);
+  if (layout != CHUNKED && layout != INTERLEAVED) reject(node, "its mrope_layout must be 0 or 1");
+  if (has_failed(node)) return table;
+  const int64_t *counts = sections.items;
+  const Dim *pairs =
+      require_equal(b, size_of(table, 1), number(b, counts[0] + counts[1] + counts[2]),
+                    "there are {} angles, but the sections have {}");
+  Generate g = begin_generate(b, element_of(table),
+                              SHAPE(size_of(positions, 1), size_of(positions, 2), pairs));
+  const Dim *pair = g.index.at[2], *stream = number(b, 0);
+  for (int64_t k = 1, start = counts[0]; k < 3; start += counts[k++]) {
+    const Dim *is_within = dim_step(dim_sub(number(b, 3 * counts[k] - 1), pair));
+    const Dim *is_own = layout == CHUNKED
+                            ? dim_step(dim_add_int(pair, -start))
+                            : dim_mul(dim_equals(dim_mod_int(pair, 3), number(b, k)), is_within);
+    stream = dim_select(is_own, number(b, k), stream);
+  }
+  const Dim *at = bind(b, extract(b, positions, SHAPE(stream, g.index.at[0], g.index.at[1])));
+  return end_generate(b, g, extract(b, table, SHAPE(at, pair)));
+}
+
+static Value *import_multimodal_rotary(Node *node) {
+  Builder *b = node->b;
+  Value *y = rotary_heads(node), *cosines = angle_table(node, COSINES);
+  Value *sines = with_shape(b, angle_table(node, SINES), shape_of(cosines), "the table of sines");
+  Value *positions = with_shape(b, index_input(node, POSITIONS),
+                                SHAPE(number(b, 3), size_of(y, 0), size_of(y, 2)), "position_ids");
+  if (has_failed(node)) return y;
+  positions = checked_positions(b, positions, size_of(cosines, 0));
+  cosines = sectioned_angles(node, cosines, positions);
+  sines = sectioned_angles(node, sines, positions);
+  y = rotate(b, y, cosines, sines, int_attribute(node, "interleaved", 0));
+  return rank_of(input(node, 0)) == 3 ? join_heads(b, y) : y;
 }
 
 const Operator microsoft_attention_operators[] = {
-    OPERATOR("Attention", 2, 6, import_attention, .domain = MICROSOFT, .widens = true),
-    OPERATOR("GroupQueryAttention", 1, 12, import_group_query, .domain = MICROSOFT, .widens = true),
-    OPERATOR("MultiHeadAttention", 1, 8, import_multi_head, .domain = MICROSOFT, .widens = true),
+    OPERATOR("Attention", 2, 7, import_attention, .domain = MICROSOFT, .widens = true),
+    OPERATOR("MRotaryEmbedding", 4, 4, import_multimodal_rotary, .domain = MICROSOFT,
+             .widens = true),
+    OPERATOR("MultiHeadAttention", 1, 10, import_multi_head, .domain = MICROSOFT, .widens = true),
     OPERATOR("QAttention", 5, 9, import_quantized_attention, .domain = MICROSOFT),
     OPERATOR("RotaryEmbedding", 4, 4, import_rotary_embedding, .domain = MICROSOFT, .widens = true),
     {0},

@@ -22,6 +22,19 @@ Value *condition_of(Builder *b, Value *tensor) {
   return refuse(b, "a condition must be a bool, not %s", element_name(element_of(tensor)));
 }
 
+void add_values(Arena *arena, Values *values, Datum datum) {
+  if (datum.tensor) PUSH(arena, *values, datum.tensor);
+  if (datum.present) PUSH(arena, *values, datum.present);
+  if (!datum.sequence) return;
+  FOR_EACH (item, datum.sequence->items) PUSH(arena, *values, item);
+  if (!datum.sequence->table) return;
+  PUSH(arena, *values, datum.sequence->elements);
+  PUSH(arena, *values, datum.sequence->table);
+  const Likeness *likeness = &datum.sequence->likeness;
+  for (int k = 0; k < likeness->rank; k++)
+    if (likeness->sizes[k]) dim_collect_symbols(likeness->sizes[k], values);
+}
+
 // --- Forms
 
 Form form_of(Datum datum) {
@@ -52,7 +65,7 @@ Form declared_form(Builder *b, const Onnx__TypeProto *type, const char *title) {
   return form;
 }
 
-static bool is_fixed_outside(const Dim *dim, const Op *op) {
+bool is_fixed_outside(const Dim *dim, const Op *op) {
   Values symbols = {0};
   dim_collect_symbols(dim, &symbols);
   FOR_EACH (symbol, symbols)

@@ -34,6 +34,10 @@ typedef struct Form {
 
 /// "a tensor", "an optional sequence" and so on.
 const char *kind_text(DatumKind kind);
+/// Adds every value that the datum is made of.
+void add_values(Arena *arena, Values *values, Datum datum);
+
+bool is_fixed_outside(const Dim *dim, const Op *op);
 Form form_of(Datum datum);
 /// What holds for both, in terms of sizes that are known outside `op`, which may be NULL.
 Form join_forms(Builder *b, Form x, Form y, const Op *op);

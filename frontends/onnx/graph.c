@@ -1,7 +1,7 @@
-// Imports nodes one by one, and keeps track of what each name stands for. A subgraph sees the names
+// Imports a node, and keeps track of what each name stands for. A subgraph sees the names
 // around it. A function of the model is expanded where it is called, and sees only its own.
+#include "frontends/onnx/cases.h"
 #include "frontends/onnx/datum.h"
-#include "frontends/onnx/importer.h"
 #include "support/integer.h"
 
 /// An initializer becomes a constant just before the first node that reads it.
@@ -28,6 +28,7 @@ static void lend_name(Scope *scope, Datum datum, const char *name) {
 void define_name(Scope *scope, const char *name, Datum datum) {
   if (!*name) return;
   add_definition(scope, name)->datum = datum;
+  if (scope->is_case) PUSH(scope->importer->ctx->arena, scope->defined, name);
   lend_name(scope, datum, name);
 }
 
@@ -58,14 +59,51 @@ void define_initializers(Scope *scope, const GraphProto *graph) {
 
 // --- Subgraphs and functions
 
-Data import_subgraph(Node *node, const char *attribute, Data arguments) {
+Goal goal_of_graph(Context *ctx, const GraphProto *graph) {
+  Goal goal = {0};
+  for (size_t k = 0; k < graph->n_output; k++) {
+    const Onnx__TypeProto *type = graph->output[k]->type;
+    bool has_shape = type && type->tensor_type && type->tensor_type->shape;
+    int rank = has_shape ? (int)type->tensor_type->shape->n_dim : ANY;
+    PUSH(ctx->arena, goal.results, (Result){graph->output[k]->name, rank, false});
+  }
+  return goal;
+}
+
+/// Makes the results in each case of `from` the node's outputs, in a like case of `to`.
+static void hand_over(const Node *node, const Goal *goal, Scope *from, Scope *to) {
+  to->premises = from->premises;
+  to->fork = from->fork;
+  for (Answer answer = YES; to->fork && answer <= NO; answer++) {
+    Scope *inner = to->fork->cases[answer];
+    to->fork->cases[answer] = new_case(to, inner->region, NULL);
+    hand_over(node, goal, inner, to->fork->cases[answer]);
+  }
+  FOR_EACH (result, goal->results)
+    if (!to->fork && to != node->scope && result_at < node->outputs.count)
+      define_name(to, node->proto->output[result_at], datum_named(from, result.name));
+}
+
+/// Gives the results, as they are in the usual case if a fork stays open.
+static Data import_for_results(Node *node, Scope *scope, const Order *order, const Goal *goal) {
+  import_nodes(scope, order, goal);
+  Data results = {0};
+  if (has_failed(node)) return results;
+  FOR_EACH (result, goal->results)
+    PUSH(node->b->ctx->arena, results, datum_named(usual_case(scope), result.name));
+  if (goal->is_in_place) hand_over(node, goal, scope, node->scope);
+  return results;
+}
+
+static Data import_graph(Node *node, const char *attribute, Data arguments, Data models,
+                         bool is_in_place) {
   Importer *importer = node->scope->importer;
   const GraphProto *graph = required_attribute(node, attribute)->g;
-  Data results = {0};
   if (!graph) reject(node, "attribute '%s' must be a graph", attribute);
-  if (!graph || has_failed(node)) return results;
+  if (!graph || has_failed(node)) return (Data){0};
 
-  Scope scope = {importer, node->scope, {0}, node->scope->opsets, node->scope->call};
+  Scope scope = {importer, node->scope, .opsets = node->scope->opsets, .call = node->scope->call,
+                 .premises = node->scope->premises};
   define_initializers(&scope, graph);
   int count = 0;
   for (size_t k = 0; k < graph->n_input; k++) {
@@ -74,13 +112,36 @@ Data import_subgraph(Node *node, const char *attribute, Data arguments) {
   }
   if (count != arguments.count)
     reject(node, "its %s takes %d inputs, but is given %d", attribute, count, arguments.count);
-  import_nodes(&scope, order_graph(importer->ctx, &importer->orders, graph));
-  for (size_t k = 0; k < graph->n_output; k++) {
-    Datum datum = datum_named(&scope, graph->output[k]->name);
-    if (!is_given(datum)) reject(node, "its %s gives no '%s'", attribute, graph->output[k]->name);
-    PUSH(importer->ctx->arena, results, datum);
-  }
+
+  Goal goal = goal_of_graph(importer->ctx, graph);
+  goal.is_in_place = is_in_place;
+  goal.holder = node;
+  FOR_EACH (model, models)
+    if (model.tensor && model_at < goal.results.count)
+      goal.results.items[model_at] =
+          (Result){graph->output[model_at]->name, rank_of(model.tensor), true};
+  const Order *order = order_graph(importer->ctx, &importer->orders, graph);
+  Data results = import_for_results(node, &scope, order, &goal);
+  FOR_EACH (datum, results)
+    if (!is_given(datum))
+      reject(node, "its %s gives no '%s'", attribute, graph->output[datum_at]->name);
   return has_failed(node) ? (Data){0} : results;
+}
+
+Data import_subgraph(Node *node, const char *attribute, Data arguments) {
+  return import_graph(node, attribute, arguments, (Data){0}, false);
+}
+
+Data import_subgraph_like(Node *node, const char *attribute, Data arguments, Data models) {
+  return import_graph(node, attribute, arguments, models, false);
+}
+
+void import_in_place(Node *node, const char *attribute) {
+  Data results = import_graph(node, attribute, (Data){0}, (Data){0}, true);
+  if (results.count != node->outputs.count)
+    reject(node, "its %s gives %d values, but it has %d outputs", attribute, results.count,
+           node->outputs.count);
+  FOR_EACH (datum, results) set_datum(node, datum_at, datum);
 }
 
 static void expand_function(Node *node, const FunctionProto *function) {
@@ -89,11 +150,15 @@ static void expand_function(Node *node, const FunctionProto *function) {
     const AttributeProto *fallback = function->attribute_proto[k];
     PUSH(importer->ctx->arena, node->attributes, (Attribute){fallback->name, fallback, false});
   }
-  Scope scope = {importer, NULL, {0}, function_opsets(importer->model, function), node};
+  Scope scope = {importer, .opsets = function_opsets(importer->model, function), .call = node,
+                 .premises = node->scope->premises};
   FOR_EACH (argument, node->inputs) define_name(&scope, function->input[argument_at], argument);
-  import_nodes(&scope, order_function(importer->ctx, &importer->orders, function));
+  Goal goal = {.is_in_place = true};
   for (int k = 0; k < node->outputs.count && k < (int)function->n_output; k++)
-    node->outputs.items[k] = datum_named(&scope, function->output[k]);
+    PUSH(importer->ctx->arena, goal.results, (Result){function->output[k], ANY, false});
+  const Order *order = order_function(importer->ctx, &importer->orders, function);
+  Data results = import_for_results(node, &scope, order, &goal);
+  FOR_EACH (datum, results) set_datum(node, datum_at, datum);
 }
 
 // --- Nodes
@@ -102,6 +167,7 @@ static Node open_node(Scope *scope, const NodeProto *proto) {
   Arena *arena = scope->importer->ctx->arena;
   Node node = {.b = &scope->importer->builder, .kind = proto->op_type, .proto = proto};
   node.scope = scope;
+  node.newest_value = scope->importer->ctx->value_count;
   node.opset = (int)min_int(opset_version(scope->opsets, proto->domain), INT32_MAX);
   for (int k = 0, count = input_count(proto); k < count; k++)
     PUSH(arena, node.inputs, datum_named(scope, proto->input[k]));
@@ -141,23 +207,9 @@ static void apply_operator(Node *node, const Operator *row) {
                 unread);
 }
 
-static void add_values(Arena *arena, Values *values, Datum datum) {
-  if (datum.tensor) PUSH(arena, *values, datum.tensor);
-  if (datum.present) PUSH(arena, *values, datum.present);
-  if (!datum.sequence) return;
-  FOR_EACH (item, datum.sequence->items) PUSH(arena, *values, item);
-  if (!datum.sequence->table) return;
-  PUSH(arena, *values, datum.sequence->elements);
-  PUSH(arena, *values, datum.sequence->table);
-  const Likeness *likeness = &datum.sequence->likeness;
-  for (int k = 0; k < likeness->rank; k++)
-    if (likeness->sizes[k]) dim_collect_symbols(likeness->sizes[k], values);
-}
-
-static void import_node(Scope *scope, Step step) {
+void import_node(Scope *scope, Step step) {
   Importer *importer = scope->importer;
   Builder *b = &importer->builder;
-  FOR_EACH (read, step.reads) datum_named(scope, read.name);
   Op *mark = b->region->last;
   Node node = open_node(scope, step.node);
 
@@ -173,7 +225,7 @@ static void import_node(Scope *scope, Step step) {
     apply_operator(&node, row);
   else
     unsupported(&node, "this operator is not supported");
-  settle_sizes(&node, mark);
+  if (!scope->fork) settle_sizes(&node, mark);
 
   Values results = {0};
   FOR_EACH (datum, node.outputs) {
@@ -181,25 +233,7 @@ static void import_node(Scope *scope, Step step) {
     if (*name && !is_given(datum))
       reject(&node, "%s has no output %d to give to '%s'", node.kind, datum_at, name);
     add_values(b->ctx->arena, &results, datum);
-    define_name(scope, name, datum);
+    if (!scope->fork && !has_failed(&node)) define_name(scope, name, datum);
   }
-  if (!has_failed(&node) && !function) tidy_ops(b->region, mark, results);
-}
-
-void import_nodes(Scope *scope, const Order *order) {
-  Importer *importer = scope->importer;
-  const Location *around = importer->builder.location;
-  int facts = importer->ctx->facts.count; // a subgraph's hold only where it runs
-  importer->nesting++;
-  FOR_EACH (step, order->steps) {
-    if (importer->ctx->failed) break;
-    Location *at = locate_node(importer->ctx, step.node);
-    if (scope->call && !scope->outer)
-      at->node = arena_printf(importer->ctx->arena, "%s/%s", around->node, at->node);
-    importer->builder.location = at;
-    import_node(scope, step);
-  }
-  importer->nesting--;
-  dim_forget(importer->ctx, facts);
-  importer->builder.location = around;
+  if (!has_failed(&node) && !function && !scope->fork) tidy_ops(b->region, mark, results);
 }

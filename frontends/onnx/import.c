@@ -4,8 +4,7 @@
 #include "frontends/onnx/datum.h"
 #include "frontends/onnx/importer.h"
 
-/// How often an import that fails is tried again with another branch of an If.
-enum { MAX_RETRIES = 32, MAX_SUGGESTIONS = 8 };
+enum { MAX_SUGGESTIONS = 8 };
 
 static size_t common_length(const char *a, const char *b) {
   size_t length = 0;
@@ -112,60 +111,24 @@ static Op *build_module(Importer *importer, const ImportOptions *options) {
   set_flag(entry, "entry");
   declare_metadata(module, importer->model);
   importer->builder = builder_at_end(body_of(entry));
-  importer->nodes_imported = 0;
-  importer->dilemmas_met.count = 0;
 
   Scope scope = {.importer = importer, .opsets = model_opsets(importer->model)};
   define_initializers(&scope, graph);
   declare_inputs(&scope, entry, options);
-  import_nodes(&scope, order_graph(ctx, &importer->orders, graph));
+  Goal goal = goal_of_graph(ctx, graph);
+  goal.keeps_all = options->all_outputs;
+  FOR_EACH (name, options->outputs) PUSH(ctx->arena, goal.results, (Result){name, ANY, false});
+  import_nodes(&scope, order_graph(ctx, &importer->orders, graph), &goal);
   if (!ctx->failed) return_outputs(&scope, entry, output_names(&scope, options));
   declare_strings(importer, entry);
   return ctx->failed ? NULL : module;
 }
 
-static Dilemma *latest_open_dilemma(Importer *importer) {
-  for (int k = importer->dilemmas_met.count - 1; k >= 0; k--)
-    if (!importer->dilemmas_met.items[k]->is_settled) return importer->dilemmas_met.items[k];
-  return NULL;
-}
-
-/// Where the branches of an If differ in rank, only the nodes after it can tell which one is meant.
-/// So after a failure, try the other branch of each such If, and keep it if the import gets
-/// further.
-static Op *build_with_other_branches(Importer *importer, const ImportOptions *options) {
-  Context *ctx = importer->ctx;
-  Diagnostic error = ctx->error;
-  int furthest = importer->nodes_imported;
-  for (int k = 0; k < MAX_RETRIES && !importer->failure_is_final && error.fault == FAULT_INPUT;
-       k++) {
-    Dilemma *dilemma = latest_open_dilemma(importer);
-    if (!dilemma) break;
-    *dilemma = (Dilemma){.keeps_else = true, .is_settled = true};
-    ctx->failed = false;
-    Op *module = build_module(importer, options);
-    if (module) return module;
-    dilemma->keeps_else = importer->nodes_imported > furthest;
-    if (dilemma->keeps_else) {
-      furthest = importer->nodes_imported;
-      error = ctx->error;
-    }
-  }
-  ctx->error = error;
-  return NULL;
-}
-
 Op *import_onnx(Context *ctx, const Blob *model, const char *path, const ImportOptions *options) {
-  Importer importer = {.ctx = ctx, .storage = {.file = model, .path = path}};
+  Importer importer = {.ctx = ctx, .storage = {.file = model, .path = path}, .copies = 1};
   const char *title = path ? arena_printf(ctx->arena, "'%s'", path) : "the model";
   importer.model = read_model(ctx, model, title);
   if (!importer.model) return NULL;
   index_operators(&importer);
-  if (!survey_model(&importer)) return NULL;
-  Op *module = build_module(&importer, options);
-  if (!module) module = build_with_other_branches(&importer, options);
-  if (module || !importer.dilemmas.count || importer.failure_is_final) return module;
-  importer.is_last_resort = true;
-  ctx->failed = false;
-  return build_module(&importer, options);
+  return survey_model(&importer) ? build_module(&importer, options) : NULL;
 }

@@ -9,10 +9,10 @@
 /// How deep subgraphs and calls of functions may nest, and how many nodes they may expand to.
 enum { MAX_NESTING = 100, MAX_NODES = 1000000 };
 
-/// An If whose branches give different ranks, so that only one of them can be kept.
-typedef struct Dilemma {
-  bool keeps_else, is_settled;
-} Dilemma;
+/// See cases.h.
+typedef struct Question Question;
+typedef struct Premise Premise;
+typedef struct Fork Fork;
 
 typedef struct Importer {
   Context *ctx;
@@ -23,11 +23,10 @@ typedef struct Importer {
 
   Builder builder;
   int nesting, nodes_imported;
-  bool failure_is_final; // no other reading of the model would avoid it
-  Map size_names;        // by the expression that each stands for
-  Map dilemmas;          // by NodeProto
-  VEC(Dilemma *) dilemmas_met;
-  bool is_last_resort; // a branch that fails is taken for dead, even if a dilemma may be to blame
+  int copies;               // in how many cases the present node is imported
+  bool failure_is_final;    // it is Cairn's lack, and not the model's fault
+  const Question *question; // if that is all that the failure is
+  Map size_names;           // by the expression that each stands for
 } Importer;
 
 /// The versions of the domains that a model or a function uses.
@@ -36,14 +35,36 @@ typedef struct Opsets {
   size_t count;
 } Opsets;
 
-/// The names in one graph, or in one call of a function.
+/// The names in one graph, in one call of a function, or in one case of a fork.
 typedef struct Scope {
   Importer *importer;
   struct Scope *outer; // NULL where no other names can be seen
   Map names;
   Opsets opsets;
   const Node *call; // inside a function, the node that called it
+
+  const Premise *premises;
+  Region *region; // where its nodes go
+  Fork *fork;     // while one is open
+  bool is_case;
+  Texts defined; // in a case
+  Dims assumed;  // what a case's checks have established; see `dim_assume`
 } Scope;
+
+/// A name that is read once a graph's nodes have been imported.
+typedef struct Result {
+  const char *name;
+  int rank;         // as declared, or ANY
+  bool is_required; // the rank is not just declared
+} Result;
+
+/// What a graph's nodes are imported for.
+typedef struct Goal {
+  VEC(Result) results;
+  bool keeps_all;   // other names are read too, if they are there
+  bool is_in_place; // the results are a node's outputs, so a fork may stay open
+  Node *holder;     // or else the node, if any, whose subgraph this is
+} Goal;
 
 // operators.c
 
@@ -76,7 +97,13 @@ void define_name(Scope *scope, const char *name, Datum datum);
 bool is_defined(const Scope *scope, const char *name);
 Datum datum_named(Scope *scope, const char *name);
 void define_initializers(Scope *scope, const GraphProto *graph);
-void import_nodes(Scope *scope, const Order *order);
+Goal goal_of_graph(Context *ctx, const GraphProto *graph);
+/// The scope has no fork, but may have one afterwards.
+void import_node(Scope *scope, Step step);
+
+// walk.c
+
+void import_nodes(Scope *scope, const Order *order, const Goal *goal);
 
 // foreign.c
 

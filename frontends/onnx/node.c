@@ -104,6 +104,11 @@ bool has_argument(const Node *node, int k, const char *name) {
 }
 
 Dims list_argument(Node *node, int k, const char *name) {
+  const Value *first = has_input(node, 0) ? node->inputs.items[0].tensor : NULL;
+  return list_argument_up_to(node, k, name, first ? rank_of(first) : 0);
+}
+
+Dims list_argument_up_to(Node *node, int k, const char *name, int most) {
   Dims list = {0};
   if (!has_input(node, k)) {
     Ints entries = ints_attribute(node, name);
@@ -112,18 +117,18 @@ Dims list_argument(Node *node, int k, const char *name) {
   }
   Value *tensor = index_input(node, k);
   int64_t count = shape_static_count(shape_of(tensor));
-  if (count < 0)
-    unsupported(node,
-                "the length of its %s, '%s', must be known when the model is compiled\n"
-                "  fix the sizes that it depends on with --shape or --dim",
-                name, input_name(node, k));
+  if (count < 0) {
+    count = known_length(node, size_between(tensor, 0, rank_of(tensor)), most, name);
+    tensor =
+        slice(node->b, flatten(node->b, tensor), 0, number(node->b, 0), number(node->b, count));
+  }
   if (count > MAX_LIST) reject(node, "its %s has %" PRId64 " entries", name, count);
   return has_failed(node) ? list : as_dims(node->b, tensor);
 }
 
 Shape shape_argument(Node *node, int k, const char *name) {
   if (!has_argument(node, k, name)) reject(node, "its %s is missing", name);
-  Dims list = list_argument(node, k, name);
+  Dims list = list_argument_up_to(node, k, name, MAX_RANK);
   if (list.count <= MAX_RANK) return shape_of_dims(list);
   unsupported(node, "its %s has %d entries; the limit is %d", name, list.count, MAX_RANK);
   return NO_SHAPE;

@@ -54,8 +54,9 @@ typedef struct Node {
   const NodeProto *proto;
   struct Scope *scope;
   VEC(Attribute) attributes;
-  bool *was_read; // of each input
-  Element narrow; // what `widens` rounds results to, or NO_ELEMENT
+  bool *was_read;        // of each input
+  uint32_t newest_value; // the id of the last value that was made before it
+  Element narrow;        // what `widens` rounds results to, or NO_ELEMENT
 } Node;
 
 // --- The table
@@ -115,7 +116,10 @@ const Dim *dim_input(Node *node, int k);
 
 /// A list of integers, such as a shape, known now or only at run time. It is the k-th input or, as
 /// in older opsets, the attribute of this name. It is empty if there is neither.
+/// If its length is not known, each up to the first input's rank is a case; see `known_length`.
 Dims list_argument(Node *node, int k, const char *name);
+/// The same, with cases up to this length.
+Dims list_argument_up_to(Node *node, int k, const char *name, int most);
 bool has_argument(const Node *node, int k, const char *name);
 /// The same, for a list that must be there and have at most MAX_RANK entries.
 Shape shape_argument(Node *node, int k, const char *name);
@@ -165,7 +169,19 @@ Shape axis_flags(Node *node, Dims axes, int rank);
 /// passed `axis_flags`.
 Shape spread_over_axes(Node *node, Dims axes, Dims values, Shape fallbacks);
 
+// --- What a rank depends on. Where only the run can tell, these fail, and the node is imported
+// again for each answer, under an `if`; see cases.h. Ask only about the inputs and their sizes.
+
+bool has_size_one(Node *node, const Value *x, int axis);
+/// Requires the length to be at most `most`. `what` names the list, for messages.
+int known_length(Node *node, const Dim *length, int most, const char *what);
+bool takes_then_branch(Node *node, Value *tensor);
+
 // --- Subgraphs
 
 /// Imports the graph in this attribute at the builder's position, and returns its outputs.
 Data import_subgraph(Node *node, const char *attribute, Data arguments);
+/// The same, where each of the first outputs is to have the rank of its model, if that is a tensor.
+Data import_subgraph_like(Node *node, const char *attribute, Data arguments, Data models);
+/// Imports a graph with no inputs, whose outputs become the node's.
+void import_in_place(Node *node, const char *attribute);

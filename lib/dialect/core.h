@@ -42,6 +42,9 @@ Value *holds_within(Builder *b, const Dim *position, const Dim *size);
 /// `if` or a loop, which may never run, a refuted one is an assert too. Each {} in `message`
 /// stands for one of `values`. Pass text from a model through `literal_text`.
 void require(Builder *b, Value *condition, const char *message, Dims values);
+/// While an `if` has this flag, a refuted requirement in it fails, so that its builder can drop the
+/// arm. No finished op has it.
+#define TENTATIVE "tentative"
 /// Requires x == y, with those two as the values, and returns the simpler of them.
 const Dim *require_equal(Builder *b, const Dim *x, const Dim *y, const char *message);
 const char *literal_text(Context *ctx, const char *text);

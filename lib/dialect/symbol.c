@@ -86,7 +86,8 @@ static const char *fill_message(Context *ctx, const char *message, Dims values) 
 
 void require(Builder *b, Value *condition, const char *message, Dims values) {
   if (b->ctx->failed || is_uniformly(condition, 1)) return;
-  if (is_uniformly(condition, 0) && b->region->owner->kind == OP_FUNC) {
+  const Op *owner = b->region->owner;
+  if (is_uniformly(condition, 0) && (owner->kind == OP_FUNC || has_attr(owner, TENTATIVE))) {
     refuse(b, "%s", fill_message(b->ctx, message, values));
     return;
   }

@@ -113,6 +113,8 @@ bool dim_proves_equal(const Dim *a, const Dim *b);
 /// Lets proofs take it that the expression is not negative. That would prove the check that makes
 /// it so too, so it is only for code that is being built in order, after the check.
 void dim_assume(const Dim *nonnegative);
+/// All but the first `kept` of the context's facts, as expressions to assume again.
+Dims dim_assumed_since(Context *ctx, int kept);
 /// Withdraws all but the first `kept` of the context's facts.
 void dim_forget(Context *ctx, int kept);
 

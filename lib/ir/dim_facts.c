@@ -46,6 +46,13 @@ void dim_assume(const Dim *nonnegative) {
                            floor_div(nonnegative->constant, term.coefficient)));
 }
 
+Dims dim_assumed_since(Context *ctx, int kept) {
+  Dims assumed = {0};
+  FOR_EACH (fact, ctx->facts)
+    if (fact_at >= kept) PUSH(ctx->arena, assumed, dim_add_int(fact->subject, -fact->least));
+  return assumed;
+}
+
 void dim_forget(Context *ctx, int kept) {
   while (ctx->facts.count > kept) {
     const Fact *fact = ctx->facts.items[--ctx->facts.count];

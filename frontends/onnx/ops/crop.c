@@ -6,7 +6,7 @@
 
 /// The axes that the k-th argument lists, or else the first `count`.
 static Dims listed_axes(Node *node, int k, int count) {
-  Dims axes = list_argument(node, k, "axes");
+  Dims axes = list_argument_up_to(node, k, "axes", count);
   if (!has_argument(node, k, "axes"))
     for (int axis = 0; axis < count; axis++) PUSH(node->b->ctx->arena, axes, number(node->b, axis));
   axis_flags(node, axes, rank_of(input(node, 0)));
@@ -50,13 +50,16 @@ static Value *import_slice(Node *node) {
   Value *x = input(node, 0);
   int rank = rank_of(x);
   const Dim *zero = number(b, 0), *one = number(b, 1);
-  Dims firsts = dims_of_shape(b->ctx, shape_argument(node, 1, "starts"));
-  Dims lasts = dims_of_shape(b->ctx, shape_argument(node, 2, "ends"));
+  if (!has_argument(node, 1, "starts") || !has_argument(node, 2, "ends"))
+    return reject(node, "it needs both starts and ends");
+  Dims firsts = list_argument(node, 1, "starts");
+  Dims lasts = list_argument_up_to(node, 2, "ends", firsts.count);
   Dims axes = listed_axes(node, 3, firsts.count);
   Shape starts = per_axis(node, axes, firsts, repeated(zero, rank));
   Shape ends = per_axis(node, axes, lasts, repeated(number(b, FAR), rank));
   Shape steps = repeated(one, rank), shape = shape_of(x);
-  if (has_input(node, 4)) steps = per_axis(node, axes, list_argument(node, 4, "steps"), steps);
+  if (has_input(node, 4))
+    steps = per_axis(node, axes, list_argument_up_to(node, 4, "steps", axes.count), steps);
 
   Index source = identity_index(b->ctx, rank);
   for (int k = 0; k < rank; k++) {
@@ -104,7 +107,7 @@ static Value *import_pad(Node *node) {
   Builder *b = node->b;
   Value *x = input(node, 0);
   Border border = choice_attribute(node, "mode", CHOICES("constant", "reflect", "edge", "wrap"));
-  Dims pads = list_argument(node, 1, node->opset < 2 ? "paddings" : "pads");
+  Dims pads = list_argument_up_to(node, 1, node->opset < 2 ? "paddings" : "pads", 2 * rank_of(x));
   Dims axes = listed_axes(node, 3, rank_of(x));
   if (pads.count != 2 * axes.count)
     return reject(node, "it has %d pads for %d axes, which need two each", pads.count, axes.count);

@@ -71,13 +71,11 @@ static Value *import_gather_elements(Node *node) {
 }
 
 /// How many axes each tuple along the last axis of `indices` addresses. The result's rank depends
-/// on it, so it is a constant.
+/// on it.
 static int tuple_length(Node *node, const Value *indices, int most) {
   const Dim *length = size_of(indices, -1);
-  if (!dim_is_constant(length))
-    unsupported(node, "the last size of its indices must be known when the model is compiled\n"
-                      "  fix it with --shape or --dim");
-  else if (length->constant > most)
+  if (!dim_is_constant(length)) return known_length(node, length, most, "index tuples");
+  if (length->constant > most)
     reject(node, "its indices address %" PRId64 " axes of %d", length->constant, most);
   return has_failed(node) ? 0 : (int)length->constant;
 }

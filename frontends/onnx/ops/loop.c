@@ -86,14 +86,29 @@ static bool weaken_forms(Node *node, const Op *loop, CarriedList carried, Data n
   return changed;
 }
 
+/// A list of integers, or a sequence's table, that grows by the same in each iteration has a length
+/// that follows from their number. Where that is a constant, the last value is given it.
+static Value *with_final_length(Builder *b, const While *loop, int k, Value *next, Value *last) {
+  if (!rank_of(last) || !is_integer(element_of(last)) || b->ctx->failed) return last;
+  const Dim *growth = dim_sub(size_of(next, 0), size_of(loop->carried.items[k], 0));
+  if (!dim_is_constant(growth) || growth->constant <= 0) return last;
+  const Dim *first = size_of(operand(loop->op, 1 + k), 0);
+  const Dim *length = dim_add(first, dim_mul(growth, loop->count));
+  return dim_is_constant(length) ? slice(b, last, 0, number(b, 0), length) : last;
+}
+
 /// The final state, then the rows.
 static Data close_loop(const Repetition *r, While *loop, CarriedList carried, Round round) {
   Builder *b = r->node->b;
-  Values parts = {0}, stacked = {0};
-  FOR_EACH (c, carried) add_parts(b, &parts, round.next.items[c_at], c.form);
+  Values next = {0}, stacked = {0};
+  FOR_EACH (c, carried) add_parts(b, &next, round.next.items[c_at], c.form);
   FOR_EACH (row, round.rows)
     if (collector_of(carried, row_at) < 0) PUSH(b->ctx->arena, stacked, row);
-  parts = end_while(b, loop, round.go, parts, stacked);
+  Values results_of_loop = end_while(b, loop, round.go, next, stacked), parts = {0};
+  FOR_EACH (last, results_of_loop) {
+    if (last_at < next.count) last = with_final_length(b, loop, last_at, next.items[last_at], last);
+    PUSH(b->ctx->arena, parts, last);
+  }
 
   Data finals = {0}, results = {0};
   FOR_EACH (c, carried) PUSH(b->ctx->arena, finals, take_parts(b, &parts, c.form));
@@ -147,14 +162,17 @@ static Data data_between(Node *node, int begin, int end) {
 }
 
 /// Imports the body, whose results are a condition if it `decides`, the next state, and rows.
-static Round import_body(Node *node, Data arguments, bool decides, int state_count) {
+static Round import_body(Node *node, Data arguments, bool decides, Data state) {
   Builder *b = node->b;
-  Data results = import_subgraph(node, "body", arguments);
+  Data models = {0};
+  if (decides) PUSH(b->ctx->arena, models, (Datum){0});
+  FOR_EACH (datum, state) PUSH(b->ctx->arena, models, datum);
+  Data results = import_subgraph_like(node, "body", arguments, models);
   Round round = {.go = constant_bool(b, true)};
-  if (results.count < decides + state_count || results.count < decides + node->outputs.count)
+  if (results.count < decides + state.count || results.count < decides + node->outputs.count)
     reject(node, "its body gives only %d values", results.count);
   FOR_EACH (datum, results) {
-    bool is_state = datum_at >= decides && datum_at < decides + state_count;
+    bool is_state = datum_at >= decides && datum_at < decides + state.count;
     if (is_state)
       PUSH(b->ctx->arena, round.next, datum);
     else if (!datum.tensor)
@@ -190,7 +208,7 @@ static Round loop_body(const Repetition *r, const Dim *iteration, Data state) {
   PUSH(b->ctx->arena, arguments, loop_argument(r->node, 0, dim_value(b, iteration, I64)));
   PUSH(b->ctx->arena, arguments, loop_argument(r->node, 1, constant_bool(b, true)));
   FOR_EACH (datum, state) PUSH(b->ctx->arena, arguments, datum);
-  return import_body(r->node, arguments, true, state.count);
+  return import_body(r->node, arguments, true, state);
 }
 
 static Value *import_loop(Node *node) {
@@ -215,7 +233,7 @@ static Round scan_body(const Repetition *r, const Dim *iteration, Data state) {
   FOR_EACH (datum, state) PUSH(b->ctx->arena, arguments, datum);
   FOR_EACH (source, r->sources)
     PUSH(b->ctx->arena, arguments, (Datum){.tensor = pick(b, source.tensor, 0, iteration)});
-  Round round = import_body(r->node, arguments, false, state.count);
+  Round round = import_body(r->node, arguments, false, state);
   FOR_EACH (next, round.next)
     round.next.items[next_at] = (Datum){
         .tensor = with_shape(b, next.tensor ? next.tensor : reject(r->node, "a state is no tensor"),
@@ -314,7 +332,7 @@ static Round map_body(const Repetition *r, const Dim *position, Data state) {
       source = (Datum){.tensor = sequence_item(b, source.sequence, position)};
     PUSH(b->ctx->arena, arguments, source);
   }
-  return import_body(r->node, arguments, false, 0);
+  return import_body(r->node, arguments, false, (Data){0});
 }
 
 /// Where the items are listed, the body is imported for each, and the results are listed too.

@@ -84,7 +84,7 @@ static Value *import_split(Node *node) {
   Value *x = input(node, 0);
   int axis = axis_attribute(node, 0, rank_of(x));
   const Dim *total = size_of(x, axis), *start = number(b, 0);
-  Dims sizes = list_argument(node, 1, "split");
+  Dims sizes = list_argument_up_to(node, 1, "split", node->outputs.count);
   bool is_listed = sizes.count;
   if (!is_listed) sizes = equal_parts(node, total);
   if (sizes.count != node->outputs.count)

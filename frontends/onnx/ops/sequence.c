@@ -78,27 +78,29 @@ static const Dim *total_of(Builder *b, Value *sizes) {
   return as_size(b, bind(b, scalar_of(b, reduce(b, OP_ADD, sizes, INTS(0)))));
 }
 
-static const Sequence *split_packed(Builder *b, Value *x, int axis, Value *sizes, bool keeps_axis) {
+/// `each` is the size of every part, if that is known to be one and the same.
+static const Sequence *split_packed(Builder *b, Value *x, int axis, Value *sizes, const Dim *each,
+                                    bool keeps_axis) {
   const Dim *count = size_of(sizes, 0), *width = number(b, CAIRN_TABLE_WIDTH);
   const Type *elements = flatten(b, x)->type;
   Procedure p = begin_procedure(b, TYPES(elements, tensor_type(b->ctx, I64, SHAPE(count, width))));
-  For each = begin_for(b, LOOP_SERIAL, number(b, 0), count, VALUES(scalar(b, I64, 0)));
-  const Dim *start = bind(b, each.carried.items[0]);
-  const Dim *size = as_size(b, bind(b, extract(b, sizes, SHAPE(each.i))));
+  For part = begin_for(b, LOOP_SERIAL, number(b, 0), count, VALUES(scalar(b, I64, 0)));
+  const Dim *start = bind(b, part.carried.items[0]);
+  const Dim *size = as_size(b, bind(b, extract(b, sizes, SHAPE(part.i))));
   Shape shape = with_size(shape_of(x), axis, size), others = without_axis(shape, axis);
   Dims row = as_dims(
       b, table_row(b, dim_mul(start, shape_product(b->ctx, others)), keeps_axis ? shape : others));
   FOR_EACH (entry, row)
-    store(b, dim_value(b, entry, I64), p.buffers.items[1], SHAPE(each.i, number(b, entry_at)));
+    store(b, dim_value(b, entry, I64), p.buffers.items[1], SHAPE(part.i, number(b, entry_at)));
   Correspondence c = begin_item(b, shape, axis, start);
   store(b, extract(b, x, c.whole), p.buffers.items[0], c.packed);
   end_nest(b, &c.nest, NO_VALUES);
-  end_for(b, each, VALUES(dim_value(b, dim_add(start, size), I64)));
+  end_for(b, part, VALUES(dim_value(b, dim_add(start, size), I64)));
   Values parts = end_procedure(b, &p, NO_DIMS, NO_DIMS);
 
   Likeness likeness = {element_of(x), keeps_axis ? rank_of(x) : others.rank, {0}};
   for (int k = 0; k < likeness.rank; k++)
-    likeness.sizes[k] = !keeps_axis ? others.at[k] : k == axis ? NULL : size_of(x, k);
+    likeness.sizes[k] = !keeps_axis ? others.at[k] : k == axis ? each : size_of(x, k);
   return packed_sequence(b, likeness, parts.items[0], parts.items[1]);
 }
 
@@ -115,13 +117,23 @@ static const Sequence *split_listed(Builder *b, Value *x, int axis, Dims sizes, 
 
 static const char *const WRONG_TOTAL = "the parts' sizes add up to {}, but the axis has size {}";
 
+/// The size that a list repeats, or NULL if it is not known to.
+static const Dim *common_size(Builder *b, Value *list) {
+  Scalar known;
+  if (known_uniform(list, &known)) return as_size(b, number(b, known.integer));
+  const Op *spread = defined_by(list, OP_VIEW);
+  Dims one = {0};
+  if (!spread || has_attr(spread, "fill") || !known_dims(operand(spread, 0), &one)) return NULL;
+  return one.count == 1 ? as_size(b, one.items[0]) : NULL;
+}
+
 static const Sequence *split_by_list(Node *node, Value *x, int axis) {
   Builder *b = node->b;
   Value *list = cast(b, flatten(b, index_input(node, 1)), I64);
   const Dim *count = size_of(list, 0), *total = number(b, 0);
   if (!dim_is_constant(count) || count->constant > MOST_LISTED) {
     require_equal(b, total_of(b, list), size_of(x, axis), WRONG_TOTAL);
-    return split_packed(b, x, axis, list, true);
+    return split_packed(b, x, axis, list, common_size(b, list), true);
   }
   Dims sizes = as_dims(b, list);
   FOR_EACH (size, sizes) {
@@ -146,7 +158,8 @@ static const Sequence *split_evenly(Node *node, Value *x, int axis) {
     return split_listed(b, x, axis, sizes, keeps_axis);
   }
   Value *left = progression(b, I64, whole, dim_mul_int(each, -1), count);
-  return split_packed(b, x, axis, minimum(b, left, dim_value(b, each, I64)), keeps_axis);
+  Value *sizes = minimum(b, left, dim_value(b, each, I64));
+  return split_packed(b, x, axis, sizes, dim_exact_div(whole, each) ? each : NULL, keeps_axis);
 }
 
 static Value *import_split_to_sequence(Node *node) {
@@ -158,10 +171,12 @@ static Value *import_split_to_sequence(Node *node) {
 }
 
 static Value *concat_packed(Builder *b, const Sequence *s, int axis) {
-  Shape shape = common_shape(b, s, axis);
+  Shape shape = common_shape(b, s, s->likeness.sizes[axis] ? -1 : axis);
   if (b->ctx->failed) return b->ctx->poison;
   Value *sizes = pick(b, s->table, 1, number(b, CAIRN_TABLE_SIZES + axis));
-  Value *whole = reshape(b, s->elements, with_size(shape, axis, total_of(b, sizes)));
+  const Dim *known = s->likeness.sizes[axis];
+  const Dim *total = known ? dim_mul(known, sequence_length(b, s)) : total_of(b, sizes);
+  Value *whole = reshape(b, s->elements, with_size(shape, axis, total));
   if (axis == 0) return whole;
 
   Procedure p = begin_procedure(b, TYPES(whole->type));

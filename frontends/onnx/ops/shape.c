@@ -76,19 +76,10 @@ static Value *import_flatten(Node *node) {
 
 // --- Axes of size 1
 
-/// A rank cannot depend on sizes, so a symbolic size is required not to be 1.
 static Dims axes_of_size_one(Node *node, const Value *x) {
-  Builder *b = node->b;
   Dims axes = {0};
-  for (int k = 0; k < rank_of(x); k++) {
-    if (dim_is(size_of(x, k), 1))
-      PUSH(b->ctx->arena, axes, number(b, k));
-    else
-      require(b, unary(b, OP_NOT, holds_equal(b, size_of(x, k), number(b, 1))),
-              "it names no axes, and was compiled to keep axis {}, which now has size 1; name the "
-              "axes, or fix that size with --shape or --dim",
-              DIMS(number(b, k)));
-  }
+  for (int k = 0; k < rank_of(x); k++)
+    if (has_size_one(node, x, k)) PUSH(node->b->ctx->arena, axes, number(node->b, k));
   return axes;
 }
 

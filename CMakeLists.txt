@@ -21,7 +21,9 @@ set(generated ${PROJECT_BINARY_DIR}/generated)
 
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
-                    -ffp-contract=off $<$<BOOL:${CAIRN_WERROR}>:-Werror>)
+                    -ffp-contract=off
+                    $<$<C_COMPILER_ID:GNU>:-Wno-clobbered> # an escape's landing reads no such variable
+                    $<$<BOOL:${CAIRN_WERROR}>:-Werror>)
 
 # --- What it stands on
 
@@ -44,6 +46,7 @@ if(NOT llvm_version MATCHES "^19\\.")
 endif()
 cairn_find(llvm-19-dev path LLVM_HEADERS llvm-c/Core.h HINTS ${llvm_includes})
 cairn_find(llvm-19-dev library LLVM_LIBRARY NAMES LLVM-19 LLVM HINTS ${llvm_libraries})
+set(cxx_runtime -l:libstdc++.so.6) # LLVM's, for its handler of failed allocations
 cairn_find(lld-19 program LLD NAMES ld.lld-19 ld.lld HINTS ${llvm_programs})
 cairn_find(protobuf-c-compiler program PROTOC_C protoc-c)
 cairn_find(libprotobuf-c-dev library PROTOBUF_C protobuf-c)
@@ -94,7 +97,7 @@ cairn_layer(support lib/support)
 cairn_layer(ir lib/ir cairn_support m)
 cairn_layer(dialect lib/dialect cairn_ir)
 cairn_layer(runtime lib/runtime pthread dl)
-cairn_layer(target lib/target cairn_dialect cairn_runtime ${LLVM_LIBRARY})
+cairn_layer(target lib/target cairn_dialect cairn_runtime ${LLVM_LIBRARY} ${cxx_runtime})
 target_include_directories(cairn_target SYSTEM PRIVATE ${LLVM_HEADERS} ${generated})
 target_compile_definitions(cairn_target PRIVATE CAIRN_VERSION="${PROJECT_VERSION}"
                                                 CAIRN_LLD="${LLD}")
@@ -134,7 +137,9 @@ endfunction()
 
 cairn_library(runtime cairn_runtime LAYERS runtime NEEDS pthread dl)
 cairn_library(cairn cairn LAYERS support ir dialect runtime target onnx_proto frontend passes driver
-              NEEDS ${LLVM_LIBRARY} ${PROTOBUF_C} m pthread dl)
+              NEEDS ${LLVM_LIBRARY} ${cxx_runtime} ${PROTOBUF_C} m pthread dl)
+# It installs handlers for the whole process.
+target_link_options(cairn_shared PRIVATE LINKER:-z,nodelete)
 
 add_subdirectory(tools/common)
 add_subdirectory(tools/cairn)

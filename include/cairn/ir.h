@@ -171,10 +171,24 @@ cairn_ssa *cairn_build_reshape(cairn_builder *builder, cairn_ssa *x, int rank,
                                const cairn_dim *const *sizes);
 /// Axis k of the result is axis `order[k]` of x.
 cairn_ssa *cairn_build_transpose(cairn_builder *builder, cairn_ssa *x, const int *order);
+/// A tensor of these sizes whose elements are those of x: a slice, a pad, a window or the like.
+/// `positions` has an expression in `cairn_dim_axis` for each axis of x. Outside x an element is
+/// `*fill`. With a NULL `fill`, the positions are checked to lie inside.
+cairn_ssa *cairn_build_view(cairn_builder *builder, cairn_ssa *x, int rank,
+                            const cairn_dim *const *sizes, const cairn_dim *const *positions,
+                            const double *fill);
+cairn_ssa *cairn_build_concat(cairn_builder *builder, int count, cairn_ssa *const *tensors,
+                              int axis);
 /// `combine` is "add", "mul", "min", "max", "and" or "or". The axis keeps the size 1.
 cairn_ssa *cairn_build_reduce(cairn_builder *builder, const char *combine, cairn_ssa *x, int axis);
 /// [batch..., m, k] x [batch..., k, n]
 cairn_ssa *cairn_build_matmul(cairn_builder *builder, cairn_ssa *x, cairn_ssa *y);
+/// Channels come last: [n, space..., c] and [window..., c / groups, f] give [n, space..., f]. There
+/// is a stride and a dilation for each spatial axis, or NULL for all 1. `pads` has the zeros before
+/// each axis and then those after each, or is NULL for none.
+cairn_ssa *cairn_build_conv(cairn_builder *builder, cairn_ssa *x, cairn_ssa *weights,
+                            const int64_t *strides, const int64_t *dilations,
+                            const cairn_dim *const *pads, int64_t groups);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

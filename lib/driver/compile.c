@@ -97,7 +97,8 @@ static const Artifact *create_artifact(const cairn_module *module, Ops modules, 
                                                 .options = options->record,
                                                 .source = module->source,
                                                 .most_inside = most_inside,
-                                                .weights_file = weights_file});
+                                                .weights_file = weights_file,
+                                                .perf_map = options->perf_map});
 }
 
 // --- Output
@@ -140,6 +141,7 @@ static bool write_artifact(const cairn_module *module, const Kind *kind, Ops mod
 }
 
 static bool emit_to(cairn_module *module, const char *name, Destination to) {
+  ENTER(context_of_module(module), false);
   const Kind *kind = find_kind(module, name);
   Ops modules = lower(module, kind);
   if (!modules.count) return false;
@@ -158,6 +160,7 @@ bool cairn_module_emit_file(cairn_module *module, const char *kind, const char *
 
 /// Of several CPUs, only the best that this machine can stand for is compiled.
 cairn_model *cairn_module_compile(cairn_module *module) {
+  ENTER(context_of_module(module), NULL);
   const Kind *kind = find_kind(module, "shared");
   if (!kind) return NULL;
   Targets targets = targets_for(&module->options, kind);

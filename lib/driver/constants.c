@@ -2,6 +2,7 @@
 //
 // One that is mapped from a model refers to it by an absolute path. All others go to a file beside
 // the text, which is named by a relative path so that the two can be moved together.
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -50,9 +51,8 @@ bool check_constants_present(const Op *module) {
 static const char *absolute_path(Context *ctx, Map *known, const char *file) {
   const char *path = map_get_text(known, file);
   if (path) return path;
-  char *resolved = realpath(file, NULL);
-  if (resolved) path = arena_copy_text(ctx->arena, resolved, strlen(resolved));
-  free(resolved);
+  char resolved[PATH_MAX];
+  if (realpath(file, resolved)) path = arena_copy_text(ctx->arena, resolved, strlen(resolved));
   map_put_text(ctx->arena, known, file, path);
   return path;
 }

@@ -7,10 +7,17 @@
 
 const char *cairn_compiler_version(void) { return CAIRN_VERSION; }
 
+static bool add_dialects(Context *ctx) {
+  ENTER(ctx, false);
+  register_dialects(ctx);
+  return true;
+}
+
 cairn_context *cairn_context_create(void) {
   Context *ctx = context_create();
-  if (ctx) register_dialects(ctx);
-  return ctx;
+  if (ctx && add_dialects(ctx)) return ctx;
+  context_destroy(ctx);
+  return NULL;
 }
 
 void cairn_context_destroy(cairn_context *context) { context_destroy(context); }
@@ -26,12 +33,12 @@ static const char *full_text(Context *ctx, Diagnostic error) {
 }
 
 const cairn_diagnostic *cairn_context_error(cairn_context *context) {
-  static const cairn_diagnostic no_context = {CAIRN_FAULT_INPUT, "error: out of memory",
-                                              "out of memory", 0, 0};
+  static const cairn_diagnostic no_memory = {CAIRN_FAULT_INPUT, "error: out of memory",
+                                             "out of memory", 0, 0};
   static const cairn_fault faults[] = {[FAULT_INPUT] = CAIRN_FAULT_INPUT,
                                        [FAULT_USAGE] = CAIRN_FAULT_USAGE,
                                        [FAULT_BUG] = CAIRN_FAULT_BUG};
-  if (!context) return &no_context;
+  ENTER(context, &no_memory);
   if (!context->failed) return NULL;
   Diagnostic error = context->error;
   cairn_diagnostic *diagnostic = NEW(context->arena, cairn_diagnostic);
@@ -49,14 +56,14 @@ static void tell_handler(Context *ctx) {
 }
 
 void cairn_context_set_handler(cairn_context *context, cairn_handler *handler, void *user) {
-  if (!context) return;
-  context->on_failure = handler ? tell_handler : NULL;
+  ENTER(context);
   extensions_of(context)->handler = handler;
   extensions_of(context)->handler_user = user;
+  context->on_failure = handler ? tell_handler : NULL;
 }
 
 const cairn_pass_info *cairn_pass_at(cairn_context *context, int position) {
-  if (!context) return NULL;
+  ENTER(context, NULL);
   Passes passes = all_passes(context);
   if (position < 0 || position >= passes.count) return NULL;
   const Pass *pass = passes.items[position];

@@ -14,8 +14,9 @@ struct cairn_options {
   Ints typical_sizes;
   bool no_alloc, poison_memory, bf16;
   const char *triple, *cpu, *name, *pipeline, *tuning, *weights_file, *codegen; // NULL unless set
-  const char *record; // those that shape the code, as on a command line; NULL if none was set
-  PassManager manager;
+  const char *record;  // those that shape the code, as on a command line; NULL if none was set
+  PassManager manager; // this and what follows it do not shape the code
+  bool perf_map;
 };
 
 struct cairn_module {
@@ -34,6 +35,8 @@ Passes all_passes(Context *ctx);
 const char *pipeline_between(Context *ctx, int opt_level, Level from, Level to);
 
 // levels.c
+/// NULL for NULL.
+Context *context_of_module(const cairn_module *module);
 bool is_usable(const cairn_module *module);
 /// Verifies what the embedder may have changed.
 bool is_ready(const cairn_module *module);

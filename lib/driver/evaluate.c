@@ -1,4 +1,5 @@
 // Computes constants by compiling them for this machine, so that no tensor op is written twice.
+#include <stdio.h>
 #include <string.h>
 
 #include "dialect/core.h"
@@ -68,12 +69,11 @@ bool evaluate_on_host(Op *module, const Blob *const *inputs, const Blob **output
   if (!model) return false;
   cairn_pool *pool = cairn_pool_create(0); // without one, this thread does the work
   cairn_runner *runner = cairn_runner_create(model, pool);
-  if (!runner)
-    fail(ctx, NULL, "there is not enough memory to compute the model's constants");
-  else if (cairn_run(runner, in, args.count, out, results.count) != CAIRN_OK)
-    fail(ctx, NULL, "%s", cairn_runner_error(runner));
+  cairn_reason why = {"there is not enough memory to compute the model's constants"};
+  bool ok = runner && cairn_run(runner, in, args.count, out, results.count) == CAIRN_OK;
+  if (runner) (void)snprintf(why.text, sizeof why.text, "%s", cairn_runner_error(runner));
   cairn_runner_destroy(runner);
   cairn_pool_destroy(pool);
   cairn_model_destroy(model);
-  return !ctx->failed;
+  return ok || fail(ctx, NULL, "%s", why.text);
 }

@@ -2,6 +2,7 @@
 // behind. Once all are whole they get temporary names, and are renamed.
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,15 +34,17 @@ static bool name_draft(Context *ctx, Draft *draft) {
 
 static bool open_draft(Context *ctx, const char *path, Draft *draft) {
   if (is_device(path)) return (draft->file = fopen(path, "we"));
-  char *resolved = realpath(path, NULL);
-  draft->path = arena_printf(ctx->arena, "%s", resolved ? resolved : path);
-  free(resolved);
+  char resolved[PATH_MAX];
+  draft->path = arena_printf(ctx->arena, "%s", realpath(path, resolved) ? resolved : path);
   draft->folder =
       arena_copy_text(ctx->arena, draft->path, (size_t)(basename(draft->path) - draft->path));
   int unnamed = access("/proc/self/fd", X_OK) ? -1
                                               : open(*draft->folder ? draft->folder : ".",
                                                      O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
-  return unnamed < 0 ? name_draft(ctx, draft) : !!(draft->file = fdopen(unnamed, "w"));
+  if (unnamed < 0) return name_draft(ctx, draft);
+  draft->file = fdopen(unnamed, "w");
+  if (!draft->file) close(unnamed);
+  return draft->file;
 }
 
 static bool write_blobs(Blobs blobs, cairn_writer *write, void *data) {
@@ -71,23 +74,38 @@ static void fail_to_write(Context *ctx, const char *path) {
   fail(ctx, NULL, "cannot write '%s': %s", path, strerror(errno));
 }
 
+typedef VEC(Draft) Drafts;
+
+/// Closes and removes what has not been given its name.
+static void discard_drafts(void *drafts) {
+  FOR_EACH (draft, *(Drafts *)drafts) {
+    if (draft.file) (void)fclose(draft.file);
+    if (draft.temporary) unlink(draft.temporary);
+  }
+}
+
 bool write_files(Context *ctx, const FileContents *files, int count) {
   Draft *drafts = NEW_ARRAY(ctx->arena, Draft, count);
+  Drafts all = {drafts, count, count};
+  DEFER(discard_drafts, &all);
   for (int k = 0; k < count && !ctx->failed; k++) {
     if (!open_draft(ctx, files[k].path, &drafts[k]) ||
         !write_blobs(files[k].blobs, write_to_file, drafts[k].file) || fflush(drafts[k].file) != 0)
       fail_to_write(ctx, files[k].path);
   }
-  for (int k = 0; k < count && drafts[k].file; k++) {
-    if (!ctx->failed && drafts[k].path && !drafts[k].temporary && !name_draft(ctx, &drafts[k]))
+  for (int k = 0; k < count && !ctx->failed; k++) {
+    Draft *draft = &drafts[k];
+    if (draft->path && !draft->temporary && !name_draft(ctx, draft))
       fail_to_write(ctx, files[k].path);
-    if (fclose(drafts[k].file) != 0) fail_to_write(ctx, files[k].path);
+    bool is_closed = fclose(draft->file) == 0;
+    draft->file = NULL;
+    if (!is_closed) fail_to_write(ctx, files[k].path);
   }
-  for (int k = 0; k < count; k++) {
-    if (!drafts[k].temporary) continue;
-    if (!ctx->failed && rename(drafts[k].temporary, drafts[k].path) != 0)
+  for (int k = 0; k < count && !ctx->failed; k++) {
+    if (drafts[k].temporary && rename(drafts[k].temporary, drafts[k].path) != 0)
       fail_to_write(ctx, files[k].path);
-    if (ctx->failed) unlink(drafts[k].temporary);
+    else
+      drafts[k].temporary = NULL;
   }
   return !ctx->failed;
 }

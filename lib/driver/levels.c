@@ -4,6 +4,8 @@
 #include "ir/clone.h"
 #include "ir/verify.h"
 
+Context *context_of_module(const cairn_module *module) { return module ? module->op->ctx : NULL; }
+
 bool is_usable(const cairn_module *module) { return module && !module->op->ctx->failed; }
 
 bool is_ready(const cairn_module *module) {
@@ -56,6 +58,7 @@ Op *copy_module(const Op *module) {
 }
 
 bool cairn_module_run_passes(cairn_module *module, const char *pipeline) {
+  ENTER(context_of_module(module), false);
   if (!is_ready(module)) return false;
   const cairn_options *options = &module->options;
   if (options->triple || options->cpu) {

@@ -104,7 +104,8 @@ static cairn_module *load(const cairn_options *options, const Blob *source, cons
 }
 
 cairn_module *cairn_module_create(const cairn_options *options) {
-  if (!options || options->ctx->failed) return NULL;
+  ENTER(CONTEXT_OF(options), NULL);
+  if (options->ctx->failed) return NULL;
   return adopt(options, module_create(options->ctx), NULL);
 }
 
@@ -115,13 +116,18 @@ cairn_op *cairn_module_op(cairn_module *module) {
 }
 
 cairn_op *cairn_module_entry(cairn_module *module) {
+  ENTER(context_of_module(module), NULL);
   return cairn_module_op(module) ? entry_function(module->op) : NULL;
 }
 
-bool cairn_module_verify(cairn_module *module) { return is_ready(module); }
+bool cairn_module_verify(cairn_module *module) {
+  ENTER(context_of_module(module), false);
+  return is_ready(module);
+}
 
 cairn_module *cairn_module_load_file(const cairn_options *options, const char *path) {
-  if (!options || options->ctx->failed) return NULL;
+  ENTER(CONTEXT_OF(options), NULL);
+  if (options->ctx->failed) return NULL;
   if (!path) path = "";
   const Blob *source = blob_map_file(options->ctx, path);
   if (source) return load(options, source, path);
@@ -131,7 +137,8 @@ cairn_module *cairn_module_load_file(const cairn_options *options, const char *p
 
 cairn_module *cairn_module_load_memory(const cairn_options *options, const void *bytes, size_t size,
                                        const char *name) {
-  if (!options || options->ctx->failed) return NULL;
+  ENTER(CONTEXT_OF(options), NULL);
+  if (options->ctx->failed) return NULL;
   Blob *source = NEW(options->ctx->arena, Blob);
   *source = (Blob){.bytes = bytes, .size = bytes ? size : 0};
   return load(options, source, name);

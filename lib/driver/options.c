@@ -226,6 +226,9 @@ static const Option OPTIONS[] = {
     {{"time-passes", NULL, "Logs how long each pass took"},
      set_flag_field,
      FIELD(manager.time_passes)},
+    {{"perf-map", NULL, "Names code that is compiled in memory in /tmp/perf-PID.map, for perf"},
+     set_flag_field,
+     FIELD(perf_map)},
 };
 
 // --- The public functions
@@ -235,7 +238,8 @@ const cairn_option_info *cairn_option_at(int position) {
 }
 
 cairn_options *cairn_options_create(cairn_context *context) {
-  if (!context || context->failed) return NULL;
+  ENTER(context, NULL);
+  if (context->failed) return NULL;
   cairn_options *options = NEW(context->arena, cairn_options);
   *options =
       (cairn_options){.ctx = context,
@@ -254,7 +258,8 @@ static void record(cairn_options *options, const Option *option, const char *val
 }
 
 bool cairn_options_set(cairn_options *options, const char *name, const char *value) {
-  if (!options || options->ctx->failed) return false;
+  ENTER(CONTEXT_OF(options), false);
+  if (options->ctx->failed) return false;
   Context *ctx = options->ctx;
   for (const Option *option = OPTIONS; option < OPTIONS + COUNT_OF(OPTIONS); option++) {
     if (!name || strcmp(option->info.name, name) != 0) continue;
@@ -281,7 +286,8 @@ void cairn_options_set_progress(cairn_options *options, void (*tell)(const char 
 }
 
 const char *cairn_options_pipeline(const cairn_options *options) {
-  if (!options || options->ctx->failed) return NULL;
+  ENTER(CONTEXT_OF(options), NULL);
+  if (options->ctx->failed) return NULL;
   if (options->pipeline) return options->pipeline;
   return pipeline_between(options->ctx, options->opt_level, LEVEL_SOURCE, LEVEL_LEGAL);
 }

@@ -1,4 +1,5 @@
 // The names of the files that go with an artifact.
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -19,11 +20,10 @@ const char *with_extension(Context *ctx, const char *path, const char *extension
 
 /// Absolute, with a final slash. A folder that is missing is reported when a file is written there.
 static const char *folder_of(Context *ctx, const char *path) {
-  char *real =
-      realpath(arena_printf(ctx->arena, "%.*s.", (int)(basename(path) - path), path), NULL);
-  const char *folder = arena_printf(ctx->arena, "%s/", real && real[1] ? real : "");
-  free(real);
-  return folder;
+  char real[PATH_MAX];
+  bool exists =
+      realpath(arena_printf(ctx->arena, "%.*s.", (int)(basename(path) - path), path), real);
+  return arena_printf(ctx->arena, "%s/", exists && real[1] ? real : "");
 }
 
 const char *path_from(Context *ctx, const char *neighbour, const char *path) {

@@ -14,10 +14,12 @@ static Blobs module_text(const cairn_module *module) {
 }
 
 bool cairn_module_print(cairn_module *module, cairn_writer *write, void *data) {
+  ENTER(context_of_module(module), false);
   return is_usable(module) && send_blobs(module->op->ctx, module_text(module), write, data);
 }
 
 bool cairn_module_print_file(cairn_module *module, const char *path) {
+  ENTER(context_of_module(module), false);
   if (!is_usable(module)) return false;
   Context *ctx = module->op->ctx;
   const char *side = arena_printf(ctx->arena, "%s.data", path);

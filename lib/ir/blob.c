@@ -17,9 +17,11 @@ static Blob *blob_of(Context *ctx, const void *bytes, size_t size) {
 
 static void unmap(void *bytes, size_t size) { munmap(bytes, size); }
 
-static Blob *own_mapping(Context *ctx, void *bytes, size_t size) {
+static Blob *own_mapping(Context *ctx, size_t size, int protection, int flags, int file) {
+  Cleanup *cleanup = context_defer(ctx);
+  void *bytes = mmap(NULL, size, protection, MAP_PRIVATE | flags, file, 0);
   if (bytes == MAP_FAILED) return NULL;
-  context_defer(ctx, (Cleanup){unmap, bytes, size});
+  *cleanup = (Cleanup){unmap, bytes, size};
   return blob_of(ctx, bytes, size);
 }
 
@@ -36,8 +38,7 @@ Blob *blob_copy(Context *ctx, const void *bytes, size_t size) {
 
 Blob *blob_allocate(Context *ctx, const Location *at, size_t size) {
   if (size <= LARGEST_IN_ARENA) return blob_of(ctx, aligned_in_arena(ctx, size), size);
-  void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  Blob *blob = own_mapping(ctx, bytes, size);
+  Blob *blob = own_mapping(ctx, size, PROT_READ | PROT_WRITE, MAP_ANONYMOUS, -1);
   if (!blob) fail(ctx, at, "there is not enough memory for a constant of %zu bytes", size);
   return blob;
 }
@@ -58,19 +59,22 @@ static Blob *map_open_file(Context *ctx, int file, const char *path) {
   if (S_ISCHR(status.st_mode) && !isatty(file)) return blob_of(ctx, "", 0); // it may never end
   if (!S_ISREG(status.st_mode) || !status.st_size) return read_stream(ctx, file);
   size_t size = (size_t)status.st_size;
-  Blob *blob = own_mapping(ctx, mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0), size);
+  Blob *blob = own_mapping(ctx, size, PROT_READ, 0, file);
   if (blob) blob->file = arena_copy_text(ctx->arena, path, strlen(path));
   return blob;
+}
+
+static void close_file(void *file) {
+  int cause = errno;
+  close(*(int *)file);
+  errno = cause;
 }
 
 Blob *blob_map_file(Context *ctx, const char *path) {
   int file = open(path, O_RDONLY | O_CLOEXEC);
   if (file < 0) return NULL;
-  Blob *blob = map_open_file(ctx, file, path);
-  int cause = errno;
-  close(file);
-  errno = cause;
-  return blob;
+  DEFER(close_file, &file);
+  return map_open_file(ctx, file, path);
 }
 
 Blob *blob_slice(Context *ctx, const Blob *whole, uint64_t offset, size_t size) {

@@ -8,6 +8,10 @@ Context *context_create(void) {
   Context *ctx = calloc(1, sizeof *ctx);
   if (!ctx) return NULL;
   ctx->arena = &ctx->storage;
+  GUARDED(guard, ctx->arena) {
+    context_destroy(ctx);
+    return NULL;
+  }
   ctx->poison = value_create(tensor_type(ctx, F32, NO_SHAPE));
   return ctx;
 }
@@ -16,13 +20,16 @@ void context_destroy(Context *ctx) {
   if (!ctx) return;
   for (int k = ctx->cleanups.count - 1; k >= 0; k--) {
     Cleanup cleanup = ctx->cleanups.items[k];
-    cleanup.run(cleanup.data, cleanup.size);
+    if (cleanup.run) cleanup.run(cleanup.data, cleanup.size);
   }
   arena_release(ctx->arena);
   free(ctx);
 }
 
-void context_defer(Context *ctx, Cleanup cleanup) { PUSH(ctx->arena, ctx->cleanups, cleanup); }
+Cleanup *context_defer(Context *ctx) {
+  PUSH(ctx->arena, ctx->cleanups, (Cleanup){0});
+  return &ctx->cleanups.items[ctx->cleanups.count - 1];
+}
 
 static void announce_failure(Context *ctx) {
   void (*tell)(Context *) = ctx->on_failure;
@@ -62,6 +69,18 @@ bool fail_as(Context *ctx, Fault fault, const Location *at, const char *pattern,
   fail_with(ctx, fault, at, pattern, values);
   va_end(values);
   return false;
+}
+
+void fail_after_escape(Context *ctx, const Guard *guard, int holds) {
+  ctx->holds = holds;
+  if (*guard->cause) {
+    fail_as(ctx, FAULT_BUG, NULL, "LLVM gave up: %s", guard->cause);
+  } else {
+    arena_exhaust(ctx->arena);
+    ctx->error = (Diagnostic){FAULT_INPUT, NULL, "out of memory"};
+    ctx->failed = true;
+  }
+  announce_failure(ctx);
 }
 
 const char *location_text(Context *ctx, const Location *at) {

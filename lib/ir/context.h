@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "support/guard.h"
 #include "support/map.h"
 #include "support/text.h"
 #include "support/vec.h"
@@ -68,8 +69,9 @@ struct cairn_context {
 Context *context_create(void);
 void context_destroy(Context *ctx);
 
-/// Runs `cleanup` when the context is destroyed.
-void context_defer(Context *ctx, Cleanup cleanup);
+/// An empty cleanup, which is run when the context is destroyed. Ask for it first, and then acquire
+/// the resource and fill it in.
+Cleanup *context_defer(Context *ctx);
 
 /// Records a failure, unless there is one already. Returns false, for `return fail(...)`.
 bool fail(Context *ctx, const Location *at, const char *pattern, ...) PRINTF_LIKE(3, 4);
@@ -82,6 +84,19 @@ void fail_with(Context *ctx, Fault fault, const Location *at, const char *patter
 /// `release_failure` returns false if there is one.
 void hold_failure(Context *ctx);
 bool release_failure(Context *ctx);
+
+/// Starts each public function that may allocate. The function returns the further argument, if
+/// any, for a NULL context and once memory has run out, which may have left the IR torn.
+#define ENTER(context, ...)                                                                        \
+  Context *const entered = (context);                                                              \
+  if (!entered || entered->arena->exhausted) return __VA_ARGS__;                                   \
+  const int entered_holds = entered->holds;                                                        \
+  GUARDED(guard, entered->arena) {                                                                 \
+    fail_after_escape(entered, &guard, entered_holds);                                             \
+    return __VA_ARGS__;                                                                            \
+  }
+#define CONTEXT_OF(handle) ((handle) ? (handle)->ctx : NULL)
+void fail_after_escape(Context *ctx, const Guard *guard, int holds);
 
 /// "Conv node 'stem'", "model.cairn:3:7", or "" for an unknown place.
 const char *location_text(Context *ctx, const Location *at);

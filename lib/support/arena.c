@@ -4,20 +4,35 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "support/guard.h"
+
 enum { CHUNK_BYTES = 256 * 1024 };
 
 struct ArenaChunk {
   ArenaChunk *next;
+  ArenaChunk *next_scratch, **link; // its place in the `scratch` of the guard's arena, if any
   max_align_t payload[];
 };
 
 static char *add_chunk(Arena *arena, size_t size) {
-  ArenaChunk *chunk = calloc(1, sizeof *chunk + size);
-  // Without room for its own bookkeeping the compiler could not even record an error.
-  if (!chunk) abort();
+  ArenaChunk *chunk = arena->exhausted ? NULL : calloc(1, sizeof *chunk + size);
+  if (!chunk) escape(NULL);
   chunk->next = arena->chunks;
   arena->chunks = chunk;
+  Arena *keeper = innermost_guard() ? innermost_guard()->arena : NULL;
+  if (keeper && keeper != arena) {
+    chunk->link = &keeper->scratch;
+    chunk->next_scratch = keeper->scratch;
+    if (keeper->scratch) keeper->scratch->link = &chunk->next_scratch;
+    keeper->scratch = chunk;
+  }
   return (char *)chunk->payload;
+}
+
+static void free_chunk(ArenaChunk *chunk) {
+  if (chunk->link) *chunk->link = chunk->next_scratch;
+  if (chunk->next_scratch) chunk->next_scratch->link = chunk->link;
+  free(chunk);
 }
 
 void *arena_allocate(Arena *arena, size_t size) {
@@ -38,9 +53,18 @@ char *arena_copy_text(Arena *arena, const char *text, size_t length) {
   return copy;
 }
 
+void arena_exhaust(Arena *arena) {
+  arena->exhausted = true;
+  arena->next = arena->end = NULL;
+}
+
 void arena_release(Arena *arena) {
   for (ArenaChunk *chunk = arena->chunks, *next; chunk; chunk = next) {
     next = chunk->next;
+    free_chunk(chunk);
+  }
+  for (ArenaChunk *chunk = arena->scratch, *next; chunk; chunk = next) {
+    next = chunk->next_scratch;
     free(chunk);
   }
   *arena = (Arena){0};

@@ -44,8 +44,9 @@ static MapEntry *probe(const Map *map, const MapEntry *wanted) {
 
 static void grow(Arena *arena, Map *map) {
   Map old = *map;
-  map->capacity = old.capacity ? 2 * old.capacity : 8;
-  map->entries = NEW_ARRAY(arena, MapEntry, map->capacity);
+  size_t capacity = old.capacity ? 2 * old.capacity : 8;
+  map->entries = NEW_ARRAY(arena, MapEntry, capacity);
+  map->capacity = capacity;
   for (size_t i = 0; i < old.capacity; i++)
     if (old.entries[i].key) *probe(map, &old.entries[i]) = old.entries[i];
 }
@@ -58,8 +59,8 @@ static void put(Arena *arena, Map *map, MapEntry fresh) {
   if (4 * (map->count + 1) > 3 * map->capacity) grow(arena, map);
   MapEntry *entry = probe(map, &fresh);
   if (!entry->key) {
+    if (fresh.size != BY_IDENTITY) fresh.key = arena_copy_text(arena, fresh.key, fresh.size);
     *entry = fresh;
-    if (fresh.size != BY_IDENTITY) entry->key = arena_copy_text(arena, fresh.key, fresh.size);
     map->count++;
   }
   entry->value = fresh.value;

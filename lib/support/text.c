@@ -5,8 +5,9 @@
 
 static char *extend(Text *text, size_t size) {
   if (text->length + size >= text->capacity) {
-    text->capacity = 2 * (text->length + size) + 16;
-    char *larger = arena_allocate(text->arena, text->capacity);
+    size_t capacity = 2 * (text->length + size) + 16;
+    char *larger = arena_allocate(text->arena, capacity);
+    text->capacity = capacity;
     if (text->length) memcpy(larger, text->chars, text->length);
     text->chars = larger;
   }

@@ -4,8 +4,9 @@
 
 void *vec_reserve(Arena *arena, void *items, int count, int *capacity, size_t item_size) {
   if (count < *capacity) return items;
-  *capacity = count < 2 ? 2 * count + 2 : 2 * count;
-  void *larger = arena_allocate(arena, (size_t)*capacity * item_size);
+  int room = count < 2 ? 2 * count + 2 : 2 * count;
+  void *larger = arena_allocate(arena, (size_t)room * item_size);
+  *capacity = room;
   if (count) memcpy(larger, items, (size_t)count * item_size);
   return larger;
 }

@@ -15,6 +15,7 @@ typedef struct Recipe {
   /// context. -1 keeps all apart.
   int64_t most_inside;
   const char *weights_file; // what the loader then looks for; NULL if there will be no file
+  bool perf_map;            // whether code in memory gets names for `perf`
 } Recipe;
 
 typedef struct Weight {

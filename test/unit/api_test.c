@@ -1,6 +1,9 @@
 // The public API alone: loops built by hand, mistakes, and a context on each of several threads.
 #include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cairn/extend.h"
 #include "cairn/runtime.h"
@@ -141,11 +144,49 @@ TEST(a_mistake_is_one_message) {
   }
 }
 
+static void note_caller(void *address, int32_t kernel, int64_t flops, int64_t bytes) {
+  (void)kernel, (void)flops, (void)bytes;
+  *(uintptr_t *)address = (uintptr_t)__builtin_return_address(0);
+}
+
+TEST(the_perf_map_covers_the_code_that_runs) {
+  const char text[] = "func @f(%x: tensor<[2], f32>) {entry} {\n"
+                      "  %y = neg %x : tensor<[2], f32>\n  return %y\n}";
+  cairn_context *context = cairn_context_create();
+  cairn_options *options = cairn_options_create(context);
+  cairn_options_set(options, "perf-map", NULL);
+  cairn_model *model =
+      cairn_module_compile(cairn_module_load_memory(options, text, strlen(text), NULL));
+  cairn_runner *runner = cairn_runner_create(model, NULL);
+  uintptr_t caller = 0;
+  cairn_runner_set_trace(runner, note_caller, &caller);
+  cairn_value input = {.tensor = {CAIRN_F32, 1, .shape = {2}, .data = (float[2]){0}}}, output = {0};
+  assert_int_equal(cairn_run(runner, &input, 1, &output, 1), CAIRN_OK);
+
+  char path[64], line[256], *name;
+  (void)snprintf(path, sizeof path, "/tmp/perf-%d.map", (int)getpid());
+  FILE *map = fopen(path, "r");
+  assert_true(map && unlink(path) == 0);
+  int covering = 0, kernels = 0;
+  while (fgets(line, sizeof line, map)) {
+    uintptr_t start = strtoull(line, &name, 16), size = strtoull(name, &name, 16);
+    covering += caller - start < size && (!strcmp(name, " model.f\n") || strstr(name, "trace"));
+    kernels += !!strstr(name, "neg");
+  }
+  assert_true(covering == 1 && kernels > 0);
+  (void)fclose(map);
+  cairn_value_release(&output);
+  cairn_runner_destroy(runner);
+  cairn_model_destroy(model);
+  cairn_context_destroy(context);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(threads_compile_loops_in_contexts_of_their_own),
       cmocka_unit_test(text_is_read_and_rewritten),
       cmocka_unit_test(a_mistake_is_one_message),
+      cmocka_unit_test(the_perf_map_covers_the_code_that_runs),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

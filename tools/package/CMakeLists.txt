@@ -25,7 +25,7 @@ function(cairn_pkg_config name file summary needs)
 endfunction()
 
 cairn_pkg_config(cairn cairn "${PROJECT_DESCRIPTION}"
-                 "${LLVM_LIBRARY} -lprotobuf-c -lm -lpthread -ldl")
+                 "${LLVM_LIBRARY} ${cxx_runtime} -lprotobuf-c -lm -lpthread -ldl")
 cairn_pkg_config(cairn-runtime cairn_runtime "Runs models that Cairn has compiled" "-lpthread -ldl")
 
 set(CPACK_GENERATOR DEB)

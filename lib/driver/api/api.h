@@ -4,6 +4,10 @@
 #include "cairn/ir.h"
 #include "dialect/core.h"
 
+static inline Context *context_of_region(const Region *region) {
+  return region ? region->owner->ctx : NULL;
+}
+
 /// The context's own copy. NULL gives "".
 const char *keep_text(Context *ctx, const char *text);
 /// Fails, naming the function, unless the caller's arguments are sound.

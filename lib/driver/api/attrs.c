@@ -68,7 +68,8 @@ static Attr copy_of(const Op *op, const char *name, cairn_attr a) {
 }
 
 void cairn_op_set_attr(cairn_op *op, const char *name, cairn_attr attr) {
-  if (!op || !CHECK_CALL(op->ctx, name && is_whole(attr))) return;
+  ENTER(CONTEXT_OF(op));
+  if (!CHECK_CALL(op->ctx, name && is_whole(attr))) return;
   if (attr.kind == CAIRN_ATTR_ABSENT)
     remove_attr(op, name);
   else

@@ -8,14 +8,14 @@
 #include "ir/verify.h"
 
 bool cairn_context_fail(cairn_context *context, const cairn_op *op, const char *message) {
-  return context && fail(context, op ? op->location : NULL, "%s", message ? message : "failed");
+  ENTER(context, false);
+  return fail(context, op ? op->location : NULL, "%s", message ? message : "failed");
 }
 
 const char *cairn_context_keep(cairn_context *context, const char *text) {
-  return context ? keep_text(context, text) : "";
+  ENTER(context, "");
+  return keep_text(context, text);
 }
-
-static bool is_open(const Context *ctx) { return ctx && !ctx->failed; }
 
 static bool is_word(const char *name) {
 
@@ -40,7 +40,8 @@ static bool verify_custom_op(Op *op) {
 bool cairn_register_op(cairn_context *context, const char *name,
                        void (*verify)(const cairn_op *op, void *user), cairn_expansion *expand,
                        void *user) {
-  if (!is_open(context) ||
+  ENTER(context, false);
+  if (context->failed ||
       !CHECK_CALL(context, is_word(name) && strchr(name, '.') && !strchr(name, '-')))
     return false;
   if (map_get_text(&context->ops, name)) return refuse_twin(context, "an op", name);
@@ -67,7 +68,8 @@ static void run_custom_pass(PassRun *run) {
 
 bool cairn_register_pass(cairn_context *context, const char *name, const char *summary,
                          void (*run)(cairn_op *module, void *user), void *user) {
-  if (!is_open(context) || !CHECK_CALL(context, is_word(name) && run)) return false;
+  ENTER(context, false);
+  if (context->failed || !CHECK_CALL(context, is_word(name) && run)) return false;
   Passes known = all_passes(context);
   FOR_EACH (pass, known)
     if (!strcmp(pass->name, name)) return refuse_twin(context, "a pass", name);
@@ -82,7 +84,8 @@ bool cairn_register_pass(cairn_context *context, const char *name, const char *s
 
 bool cairn_register_operator(cairn_context *context, const char *domain, const char *name,
                              cairn_expansion *import, void *user) {
-  if (!is_open(context) || !CHECK_CALL(context, name && import)) return false;
+  ENTER(context, false);
+  if (context->failed || !CHECK_CALL(context, name && import)) return false;
   PUSH(context->arena, extensions_of(context)->operators,
        (CustomOperator){keep_text(context, domain), keep_text(context, name), import, user});
   return true;
@@ -90,7 +93,8 @@ bool cairn_register_operator(cairn_context *context, const char *domain, const c
 
 bool cairn_register_generator(cairn_context *context, const char *name, cairn_acceptor *accepts,
                               cairn_generator *generate, void *user) {
-  if (!is_open(context) || !CHECK_CALL(context, is_word(name) && generate)) return false;
+  ENTER(context, false);
+  if (context->failed || !CHECK_CALL(context, is_word(name) && generate)) return false;
   if (find_generator(context, name)) return refuse_twin(context, "a code generator", name);
   PUSH(context->arena, extensions_of(context)->generators,
        (Generator){keep_text(context, name), accepts, generate, user});

@@ -15,7 +15,8 @@ const char *cairn_ssa_name(const cairn_ssa *value) {
 }
 
 const cairn_dim *cairn_ssa_dim(cairn_ssa *symbol) {
-  return symbol && is_index(symbol->type) ? dim_symbol(symbol) : NULL;
+  ENTER(CONTEXT_OF(cairn_ssa_type(symbol)), NULL);
+  return is_index(symbol->type) ? dim_symbol(symbol) : NULL;
 }
 
 const void *cairn_ssa_data(const cairn_ssa *value, size_t *size) {
@@ -25,11 +26,13 @@ const void *cairn_ssa_data(const cairn_ssa *value, size_t *size) {
 }
 
 void cairn_ssa_set_name(cairn_ssa *value, const char *name) {
-  if (value) value->name = name && *name ? keep_text(value->type->ctx, name) : NULL;
+  ENTER(CONTEXT_OF(cairn_ssa_type(value)));
+  value->name = name && *name ? keep_text(value->type->ctx, name) : NULL;
 }
 
 void cairn_ssa_replace(cairn_ssa *from, cairn_ssa *to) {
-  if (from && CHECK_CALL(from->type->ctx, to) && from != to) replace_uses(from, to);
+  ENTER(CONTEXT_OF(cairn_ssa_type(from)));
+  if (CHECK_CALL(from->type->ctx, to) && from != to) replace_uses(from, to);
 }
 
 // --- Reading
@@ -38,7 +41,8 @@ cairn_context *cairn_op_context(const cairn_op *op) { return op ? op->ctx : NULL
 const char *cairn_op_name(const cairn_op *op) { return op ? op->info->name : ""; }
 const char *cairn_op_symbol(const cairn_op *op) { return op && op->symbol ? op->symbol : ""; }
 const char *cairn_op_place(const cairn_op *op) {
-  return op ? location_text(op->ctx, op->location) : "";
+  ENTER(CONTEXT_OF(op), "");
+  return location_text(op->ctx, op->location);
 }
 cairn_ssa *cairn_op_operand(const cairn_op *op, int k) { return ITEM(op, operands, k); }
 const cairn_dim *cairn_op_dim(const cairn_op *op, int k) { return ITEM(op, dims, k); }
@@ -54,14 +58,15 @@ cairn_region *cairn_op_region(const cairn_op *op, int k) {
 }
 
 const char *cairn_op_text(const cairn_op *op) {
-  if (!op) return "";
+  ENTER(CONTEXT_OF(op), "");
   Text text = {.arena = op->ctx->arena};
   print_op(&text, op, (PrintOptions){0});
   return text_string(&text);
 }
 
 void cairn_op_walk(cairn_op *root, void (*visit)(cairn_op *op, void *user), void *user) {
-  if (!root || !CHECK_CALL(root->ctx, visit)) return;
+  ENTER(CONTEXT_OF(root));
+  if (!CHECK_CALL(root->ctx, visit)) return;
   Ops ops = nested_ops(root);
   FOR_EACH (op, ops)
     if (!root->ctx->failed && is_inside(op, root)) visit(op, user);
@@ -70,21 +75,25 @@ void cairn_op_walk(cairn_op *root, void (*visit)(cairn_op *op, void *user), void
 // --- Rewriting
 
 void cairn_op_set_symbol(cairn_op *op, const char *symbol) {
-  if (!op || !CHECK_CALL(op->ctx, symbol)) return;
+  ENTER(CONTEXT_OF(op));
+  if (!CHECK_CALL(op->ctx, symbol)) return;
   op->symbol = keep_text(op->ctx, symbol);
   if (op->parent) op->parent->index = NULL;
 }
 
 void cairn_op_set_operand(cairn_op *op, int k, cairn_ssa *value) {
-  if (op && CHECK_CALL(op->ctx, value && ITEM(op, operands, k))) set_operand(op, k, value);
+  ENTER(CONTEXT_OF(op));
+  if (CHECK_CALL(op->ctx, value && ITEM(op, operands, k))) set_operand(op, k, value);
 }
 
 cairn_ssa *cairn_op_add_result(cairn_op *op, const cairn_type *type) {
-  return op && CHECK_CALL(op->ctx, type) ? add_result(op, type) : NULL;
+  ENTER(CONTEXT_OF(op), NULL);
+  return CHECK_CALL(op->ctx, type) ? add_result(op, type) : NULL;
 }
 
 void cairn_op_erase(cairn_op *op) {
-  if (!op || !CHECK_CALL(op->ctx, op->parent)) return;
+  ENTER(CONTEXT_OF(op));
+  if (!CHECK_CALL(op->ctx, op->parent)) return;
   FOR_EACH (value, op->results)
     if (value->users.count)
       fail_as(op->ctx, FAULT_USAGE, op->location, "this %s cannot be erased while it has users",
@@ -93,16 +102,18 @@ void cairn_op_erase(cairn_op *op) {
 }
 
 cairn_ssa *cairn_region_add_arg(cairn_region *region, const cairn_type *type, const char *name) {
-  if (!region || !CHECK_CALL(region->owner->ctx, type)) return NULL;
+  ENTER(context_of_region(region), NULL);
+  if (!CHECK_CALL(region->owner->ctx, type)) return NULL;
   Value *value = add_arg(region, type);
   cairn_ssa_set_name(value, name);
   return value;
 }
 
 const cairn_dim *cairn_region_add_symbol(cairn_region *region, const char *name) {
-  if (!region) return NULL;
+  ENTER(context_of_region(region), NULL);
   Op *owner = region->owner;
   Value *symbol = cairn_region_add_arg(region, scalar_type(owner->ctx, INDEX), name);
+  if (!symbol) return NULL;
   symbol->lower = dim_constant(owner->ctx, 0);
   if (owner->info->bound_args) owner->info->bound_args(owner);
   return dim_symbol(symbol);

@@ -14,14 +14,17 @@ bool misused(Context *ctx, const char *function) {
 }
 
 const cairn_dim *cairn_dim_constant(cairn_context *context, int64_t value) {
-  return context ? dim_constant(context, value) : NULL;
+  ENTER(context, NULL);
+  return dim_constant(context, value);
 }
 
 const cairn_dim *cairn_dim_axis(cairn_context *context, int k) {
-  return context && CHECK_CALL(context, k >= 0 && k < MAX_RANK) ? dim_axis(context, k) : NULL;
+  ENTER(context, NULL);
+  return CHECK_CALL(context, k >= 0 && k < MAX_RANK) ? dim_axis(context, k) : NULL;
 }
 
 const cairn_dim *cairn_dim_apply(const char *function, const cairn_dim *a, const cairn_dim *b) {
+  ENTER(CONTEXT_OF(a), NULL);
   static const struct {
     const char *name;
     const Dim *(*apply)(const Dim *, const Dim *);
@@ -30,7 +33,7 @@ const cairn_dim *cairn_dim_apply(const char *function, const cairn_dim *a, const
                    {"*", dim_mul, false},  {"floordiv", dim_floordiv, true},
                    {"mod", dim_mod, true}, {"min", dim_min, false},
                    {"max", dim_max, false}};
-  if (!a || !b) return NULL;
+  if (!b) return NULL;
   for (int k = 0; function && k < COUNT_OF(functions); k++)
     if (!strcmp(function, functions[k].name) && (!functions[k].divides || b->range.high > 0))
       return functions[k].apply(a, b);
@@ -44,7 +47,10 @@ bool cairn_dim_is_constant(const cairn_dim *dim, int64_t *value) {
   return true;
 }
 
-const char *cairn_dim_text(const cairn_dim *dim) { return dim ? dim_text(dim) : ""; }
+const char *cairn_dim_text(const cairn_dim *dim) {
+  ENTER(CONTEXT_OF(dim), "");
+  return dim_text(dim);
+}
 
 bool read_shape(int rank, const Dim *const *sizes, Shape *shape) {
   if (rank < 0 || rank > MAX_RANK || (rank && !sizes)) return false;
@@ -56,20 +62,22 @@ bool read_shape(int rank, const Dim *const *sizes, Shape *shape) {
 bool is_dtype(cairn_dtype dtype) { return element_name((Element)dtype) && (Element)dtype != INDEX; }
 
 const cairn_type *cairn_scalar_type(cairn_context *context, cairn_dtype dtype) {
-  if (!context || !CHECK_CALL(context, is_dtype(dtype))) return NULL;
+  ENTER(context, NULL);
+  if (!CHECK_CALL(context, is_dtype(dtype))) return NULL;
   return scalar_type(context, (Element)dtype);
 }
 
 const cairn_type *cairn_tensor_type(cairn_context *context, cairn_dtype dtype, int rank,
                                     const cairn_dim *const *sizes) {
+  ENTER(context, NULL);
   Shape shape = NO_SHAPE;
-  if (!context || !CHECK_CALL(context, is_dtype(dtype) && read_shape(rank, sizes, &shape)))
-    return NULL;
+  if (!CHECK_CALL(context, is_dtype(dtype) && read_shape(rank, sizes, &shape))) return NULL;
   return tensor_type(context, (Element)dtype, shape);
 }
 
 const cairn_type *cairn_buffer_type(cairn_context *context, cairn_dtype dtype, int rank,
                                     const cairn_dim *const *sizes) {
+  ENTER(context, NULL);
   const Type *tensor = cairn_tensor_type(context, dtype, rank, sizes);
   return tensor ? buffer_type(context, tensor->element, tensor->shape) : NULL;
 }
@@ -92,4 +100,7 @@ const cairn_dim *cairn_type_size(const cairn_type *type, int axis) {
   return axis >= 0 && axis < cairn_type_rank(type) ? type->shape.at[axis] : NULL;
 }
 
-const char *cairn_type_text(const cairn_type *type) { return type ? type_text(type) : ""; }
+const char *cairn_type_text(const cairn_type *type) {
+  ENTER(CONTEXT_OF(type), "");
+  return type_text(type);
+}

@@ -44,16 +44,19 @@ const char *run_command(Command *command, const char *program, const char *title
   Context *ctx = command->ctx;
   if (ctx->failed) return NULL;
   const char *log = temporary_path(command, "log"), *output = temporary_path(command, "out");
+  add_words(command, WORDS(NULL));
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log, O_WRONLY | O_CREAT, 0600);
-  posix_spawn_file_actions_addchdir_np(&actions, command->folder);
-  add_words(command, WORDS(NULL));
   pid_t child;
   int status = 0;
   int error =
-      posix_spawnp(&child, program, &actions, NULL, (char *const *)command->words.items, environ);
+      posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log, O_WRONLY | O_CREAT, 0600);
+  if (!error) error = posix_spawn_file_actions_addchdir_np(&actions, command->folder);
+  if (!error)
+    error =
+        posix_spawnp(&child, program, &actions, NULL, (char *const *)command->words.items, environ);
   posix_spawn_file_actions_destroy(&actions);
+  if (error == ENOMEM) escape(NULL);
   if (error) {
     fail(ctx, NULL, "cannot run %s %s: %s\n  %s", title, program, strerror(error), advice);
     return NULL;
@@ -67,7 +70,8 @@ const char *run_command(Command *command, const char *program, const char *title
   return NULL;
 }
 
-void end_command(Command *command) {
+void end_command(void *data) {
+  const Command *command = data;
   FOR_EACH (path, command->files) unlink(path);
   if (command->folder) rmdir(command->folder);
 }

@@ -21,5 +21,5 @@ void add_file(Command *command, const char *name, const void *bytes, size_t size
 /// as "the linker", and `advice` is for when the program is missing.
 const char *run_command(Command *command, const char *program, const char *title,
                         const char *advice);
-/// Removes the folder.
-void end_command(Command *command);
+/// Removes a Command's folder. It is for DEFER.
+void end_command(void *command);

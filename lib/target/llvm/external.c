@@ -25,22 +25,20 @@ static const Blob *compile_sources(const Artifact *artifact, const char *sources
          generator, triple);
   if (!compiler || !*compiler) compiler = "cc";
   Command command = begin_command(ctx);
+  DEFER(end_command, &command);
   add_words(&command, WORDS(compiler, "-O2", "-fPIC", "-c", "-o", "out"));
   add_file(&command, "external.c", sources, strlen(sources));
   const char *output = run_command(&command, compiler, "the C compiler", "name another in CC");
   const Blob *object = output ? blob_map_file(ctx, output) : NULL;
   if (!object) fail(ctx, NULL, "cannot read the C compiler's output: %s", strerror(errno));
-  end_command(&command);
   return object;
 }
 
-static void add_object(Context *ctx, Products *objects, const Blob *object) {
-  if (object)
-    PUSH(ctx->arena, *objects,
-         LLVMCreateMemoryBufferWithMemoryRangeCopy(object->bytes, object->size, "external"));
+static void add_object(Context *ctx, Blobs *objects, const Blob *object) {
+  if (object) PUSH(ctx->arena, *objects, object);
 }
 
-void add_external_objects(const Artifact *artifact, Products *objects) {
+void add_external_objects(const Artifact *artifact, Blobs *objects) {
   const char *sources = external_sources(artifact->ctx, artifact->externals);
   if (*sources) add_object(artifact->ctx, objects, compile_sources(artifact, sources));
   FOR_EACH (op, artifact->externals.ops) add_object(artifact->ctx, objects, get_blob(op, "object"));

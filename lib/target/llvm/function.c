@@ -231,6 +231,8 @@ static void translate_body(Translation *t) {
   leave_function(t, NULL);
 }
 
+static void dispose_builder(void *builder) { LLVMDisposeBuilder(builder); }
+
 void translate_function(const Catalog *catalog, LLVMModuleRef module, const Op *function) {
   LLVMContextRef llvm = LLVMGetModuleContext(module);
   Arena arena = {0};
@@ -246,7 +248,7 @@ void translate_function(const Catalog *catalog, LLVMModuleRef module, const Op *
                    .i64 = LLVMInt64TypeInContext(llvm),
                    .pointer = LLVMPointerTypeInContext(llvm, 0),
                    .source = function};
+  DEFER(dispose_builder, t.builder);
   translate_body(&t);
-  LLVMDisposeBuilder(t.builder);
   arena_release(&arena);
 }

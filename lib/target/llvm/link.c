@@ -5,7 +5,6 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <llvm-c/Core.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -15,15 +14,15 @@
 
 /// A library with nothing in it makes the output ask for that name, and for no version. So an
 /// artifact depends neither on this machine's libraries nor on having the target's at hand.
-static void add_library(Command *command, const char *name, LLVMMemoryBufferRef object) {
+static void add_library(Command *command, const char *name, const Blob *object) {
   Elf64_Ehdr header;
-  memcpy(&header, LLVMGetBufferStart(object), sizeof header);
+  memcpy(&header, object->bytes, sizeof header);
   header.e_type = ET_DYN;
   header.e_shoff = header.e_shnum = header.e_shstrndx = 0;
   add_file(command, name, &header, sizeof header);
 }
 
-static void add_inputs(Command *command, const Artifact *artifact, Products objects, Family family,
+static void add_inputs(Command *command, const Artifact *artifact, Blobs objects, Family family,
                        bool shared) {
   add_words(command,
             WORDS(family == FAMILY_WASM ? "wasm-ld" : "ld.lld", "--threads=1", "-o", "out"));
@@ -36,8 +35,8 @@ static void add_inputs(Command *command, const Artifact *artifact, Products obje
                              "--export-table", "--growable-table", "--import-undefined",
                              "--stack-first", "-zstack-size=1048576"));
   for (int k = 0; k < objects.count; k++)
-    add_file(command, arena_printf(command->ctx->arena, "%d.o", k),
-             LLVMGetBufferStart(objects.items[k]), LLVMGetBufferSize(objects.items[k]));
+    add_file(command, arena_printf(command->ctx->arena, "%d.o", k), objects.items[k]->bytes,
+             objects.items[k]->size);
   if (!shared || family == FAMILY_WASM) return;
   add_library(command, "libm.so.6", objects.items[0]);
   FOR_EACH (name, artifact->externals.libraries)
@@ -55,15 +54,14 @@ static Linked read_output(Context *ctx, const char *path, bool has_hole) {
   return ctx->failed ? (Linked){0} : linked;
 }
 
-Linked link_objects(const Artifact *artifact, Products objects, bool shared) {
+Linked link_objects(const Artifact *artifact, Blobs objects, bool shared) {
   Context *ctx = artifact->ctx;
   Command command = begin_command(ctx);
+  DEFER(end_command, &command);
   Family family = family_of(target_of(artifact->variants.items[0]->module));
   add_inputs(&command, artifact, objects, family, shared);
   const char *output =
       run_command(&command, CAIRN_LLD, "the linker", "install the package lld-19, or use --emit c");
   bool has_hole = !artifact->weights_apart && family != FAMILY_WASM;
-  Linked linked = output ? read_output(ctx, output, has_hole) : (Linked){0};
-  end_command(&command);
-  return linked;
+  return output ? read_output(ctx, output, has_hole) : (Linked){0};
 }

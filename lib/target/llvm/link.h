@@ -10,4 +10,4 @@ typedef struct Linked {
 } Linked;
 
 /// Runs lld, to make a shared library or a WebAssembly module, or else one object.
-Linked link_objects(const Artifact *artifact, Products objects, bool shared);
+Linked link_objects(const Artifact *artifact, Blobs objects, bool shared);

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "runtime/cpu.h"
+#include "target/llvm/fatal.h"
 #include "target/llvm/llvm.h"
 
 typedef struct Architecture {
@@ -95,10 +96,12 @@ static const Cpu *find_cpu(const char *triple, const char *name) {
   return NULL;
 }
 
+static void dispose_message(void *message) { LLVMDisposeMessage(message); }
+
 static const char *take_message(Context *ctx, char *message) {
-  const char *copy = arena_copy_text(ctx->arena, message, strlen(message));
-  LLVMDisposeMessage(message);
-  return copy;
+  if (!message) escape(NULL);
+  DEFER(dispose_message, message);
+  return arena_copy_text(ctx->arena, message, strlen(message));
 }
 
 /// NULL for a triple that Cairn does not compile for.
@@ -188,6 +191,7 @@ static void insert_target(Context *ctx, Targets *targets, Target target) {
 }
 
 Targets llvm_find_targets(Context *ctx, const char *triple, const char *names) {
+  USING_LLVM;
   const char *given = triple ? triple : take_message(ctx, LLVMGetDefaultTargetTriple());
   triple = take_message(ctx, LLVMNormalizeTargetTriple(given));
   const Architecture *architecture = find_architecture(ctx, triple);

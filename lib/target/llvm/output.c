@@ -1,7 +1,6 @@
 // The contents of files. An artifact is linked with a hole for its weights, whose own blobs then
 // take the hole's place, so neither LLVM nor the linker ever holds them.
 
-#include <llvm-c/Core.h>
 #include <string.h>
 
 #include "runtime/format.h"
@@ -37,9 +36,8 @@ static Blobs emit_binary(const Artifact *artifact, bool shared) {
             target_of(module).triple);
     return file;
   }
-  Products objects = compile_units(artifact, PRODUCT_OBJECTS);
+  Blobs objects = compile_units(artifact, PRODUCT_OBJECTS);
   Linked linked = objects.count ? link_objects(artifact, objects, shared) : (Linked){0};
-  dispose_products(objects);
   if (!linked.file) return file;
 
   const char *bytes = linked.file->bytes;
@@ -60,17 +58,7 @@ static Blobs emit_binary(const Artifact *artifact, bool shared) {
 Blobs llvm_emit_shared(const Artifact *artifact) { return emit_binary(artifact, true); }
 Blobs llvm_emit_object(const Artifact *artifact) { return emit_binary(artifact, false); }
 
-static Blobs emit_text(const Artifact *artifact, Product product) {
-  Context *ctx = artifact->ctx;
-  Products texts = compile_units(artifact, product);
-  Blobs file = {0};
-  if (texts.count) {
-    size_t size = LLVMGetBufferSize(texts.items[0]);
-    add_piece(ctx, &file, blob_copy(ctx, LLVMGetBufferStart(texts.items[0]), size)->bytes, size, 0);
-  }
-  dispose_products(texts);
-  return file;
+Blobs llvm_emit_assembly(const Artifact *artifact) {
+  return compile_units(artifact, PRODUCT_ASSEMBLY);
 }
-
-Blobs llvm_emit_assembly(const Artifact *artifact) { return emit_text(artifact, PRODUCT_ASSEMBLY); }
-Blobs llvm_emit_ir(const Artifact *artifact) { return emit_text(artifact, PRODUCT_IR); }
+Blobs llvm_emit_ir(const Artifact *artifact) { return compile_units(artifact, PRODUCT_IR); }

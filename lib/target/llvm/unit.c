@@ -12,6 +12,7 @@
 #include "cairn/runtime.h"
 #include "prelude.ll.text"
 #include "support/integer.h"
+#include "target/llvm/fatal.h"
 #include "target/llvm/gate.h"
 #include "target/llvm/machine.h"
 #include "target/llvm/translate.h"
@@ -36,6 +37,7 @@ typedef struct Unit {
   Product product;
   LLVMMemoryBufferRef output;
   char error[512]; // the first, or ""
+  bool lacked_memory;
 } Unit;
 
 typedef VEC(Unit *) Units;
@@ -55,12 +57,15 @@ static bool is_text(Product product) {
   return product == PRODUCT_ASSEMBLY || product == PRODUCT_IR;
 }
 
-static Unit *create_unit(const Artifact *artifact, Target target, Product product,
-                         LLVMCodeGenOptLevel level, const char *text) {
+static Unit *add_unit(Units *units, const Artifact *artifact, Target target, Product product,
+                      LLVMCodeGenOptLevel level, const char *text) {
   Context *ctx = artifact->ctx;
   Unit *unit = NEW(ctx->arena, Unit);
-  *unit =
-      (Unit){LLVMContextCreate(), NULL, target, create_machine(target, level), product, NULL, ""};
+  PUSH(ctx->arena, *units, unit);
+  unit->target = target;
+  unit->product = product;
+  unit->machine = create_machine(target, level);
+  unit->llvm = LLVMContextCreate();
   LLVMContextSetDiagnosticHandler(unit->llvm, record_diagnostic, unit);
   LLVMMemoryBufferRef source =
       LLVMCreateMemoryBufferWithMemoryRange(text, strlen(text), artifact->name, true);
@@ -92,9 +97,8 @@ static void translate_variant(const Catalog *catalog, Product product, Units *un
     int ops = count_ops(function);
     bool is_vast = !is_text(product) && ops >= VAST_FUNCTION;
     if (!unit || is_vast || (!is_text(product) && taken >= share)) {
-      unit = create_unit(catalog->artifact, target_of(catalog->module), product,
-                         is_vast ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault, prelude_ll_text);
-      PUSH(ctx->arena, *units, unit);
+      unit = add_unit(units, catalog->artifact, target_of(catalog->module), product,
+                      is_vast ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault, prelude_ll_text);
       taken = 0;
     }
     if (ctx->failed) break;
@@ -103,17 +107,15 @@ static void translate_variant(const Catalog *catalog, Product product, Units *un
   }
 }
 
-static Unit *create_gate(const Artifact *artifact, Product product) {
+static void add_gate(const Artifact *artifact, Product product, Units *units) {
   Context *ctx = artifact->ctx;
   Target target = target_of(artifact->variants.items[0]->module);
   if (family_of(target) == FAMILY_X86) target.features = "+sse2";
-  Unit *unit =
-      create_unit(artifact, target, product, LLVMCodeGenLevelDefault,
-                  arena_printf(ctx->arena, "%s%s", prelude_ll_text, gate_source(artifact)));
-  if (ctx->failed) return unit;
+  Unit *unit = add_unit(units, artifact, target, product, LLVMCodeGenLevelDefault,
+                        arena_printf(ctx->arena, "%s%s", prelude_ll_text, gate_source(artifact)));
+  if (ctx->failed) return;
   name_exports(artifact, unit->module);
   if (product == PRODUCT_OBJECTS) add_data(artifact, unit->module);
-  return unit;
 }
 
 static void set_function_option(LLVMValueRef function, const char *name, const char *value) {
@@ -183,15 +185,23 @@ static void generate(Unit *unit) {
 }
 
 static void dispose_unit(Unit *unit) {
-  if (!unit->llvm) return;
-  LLVMContextDispose(unit->llvm); // and with it the module
-  LLVMDisposeTargetMachine(unit->machine);
+  LLVMContextRef llvm = unit->llvm;
+  if (!llvm) return;
   unit->llvm = NULL;
+  LLVMContextDispose(llvm); // and with it the module
+  LLVMDisposeTargetMachine(unit->machine);
 }
 
 static void compile_unit(void *units, int64_t index, int32_t worker) {
   (void)worker;
   Unit *unit = ((Units *)units)->items[index];
+  GUARDED(guard, NULL) {
+    record_error(unit, guard.cause);
+    unit->lacked_memory = !*guard.cause;
+    if (guard.from_llvm) unit->llvm = NULL;
+    return;
+  }
+  USING_LLVM;
   set_function_options(unit);
   optimise(unit);
   if (!unit->error[0]) generate(unit);
@@ -207,29 +217,38 @@ static void compile_all(Units units) {
   cairn_pool_destroy(pool);
 }
 
-Products compile_units(const Artifact *artifact, Product product) {
+/// Units are translated in turn, so only the last can be torn.
+static void dispose_units(void *list) {
+  Units units = *(Units *)list;
+  if (is_llvm_torn() && units.count) units.count--;
+  FOR_EACH (unit, units) {
+    LLVMDisposeMemoryBuffer(unit->output);
+    unit->output = NULL;
+    dispose_unit(unit);
+  }
+}
+
+Blobs compile_units(const Artifact *artifact, Product product) {
   Context *ctx = artifact->ctx;
   Units units = {0};
+  USING_LLVM;
+  DEFER(dispose_units, &units);
   check_externals(artifact->externals,
                   AS_SOURCE | AS_OBJECT | (product == PRODUCT_OBJECTS_FOR_JIT ? AS_POINTER : 0),
                   "a file\n  run the model without compiling it first");
   FOR_EACH (catalog, artifact->variants) {
     if (settle_target(catalog->module)) translate_variant(catalog, product, &units);
   }
-  if (!ctx->failed && !is_text(product)) PUSH(ctx->arena, units, create_gate(artifact, product));
+  if (!ctx->failed && !is_text(product)) add_gate(artifact, product, &units);
   if (!ctx->failed) compile_all(units);
-  Products products = {0};
+  Blobs products = {0};
   FOR_EACH (unit, units) {
-    dispose_unit(unit);
+    if (unit->lacked_memory) escape(NULL);
     if (unit->error[0]) fail_as(ctx, FAULT_BUG, NULL, "LLVM refused the code: %s", unit->error);
-    if (unit->output) PUSH(ctx->arena, products, unit->output);
+    if (unit->output)
+      PUSH(ctx->arena, products,
+           blob_copy(ctx, LLVMGetBufferStart(unit->output), LLVMGetBufferSize(unit->output)));
   }
   if (!ctx->failed && !is_text(product)) add_external_objects(artifact, &products);
-  if (!ctx->failed) return products;
-  dispose_products(products);
-  return (Products){0};
-}
-
-void dispose_products(Products products) {
-  FOR_EACH (product, products) LLVMDisposeMemoryBuffer(product);
+  return ctx->failed ? (Blobs){0} : products;
 }

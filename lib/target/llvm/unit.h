@@ -12,10 +12,7 @@ typedef enum Product {
   PRODUCT_IR,
 } Product;
 
-typedef VEC(LLVMMemoryBufferRef) Products;
-
 /// One product per unit, the same whatever the number of cores. None on failure.
-Products compile_units(const Artifact *artifact, Product product);
+Blobs compile_units(const Artifact *artifact, Product product);
 /// Those of external generators, whose C it compiles.
-void add_external_objects(const Artifact *artifact, Products *objects);
-void dispose_products(Products products);
+void add_external_objects(const Artifact *artifact, Blobs *objects);

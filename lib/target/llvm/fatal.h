@@ -1,0 +1,17 @@
+// LLVM ends the process when it lacks memory or meets a fatal error. Within USING_LLVM, both become
+// an escape instead (see support/guard.h).
+#pragma once
+
+#include "support/guard.h"
+
+/// Until the end of the block.
+#define USING_LLVM                                                                                 \
+  enter_llvm();                                                                                    \
+  DEFER(leave_llvm, NULL)
+
+void enter_llvm(void);
+void leave_llvm(void *unused);
+
+/// For what is deferred: whether it runs as an escape leaves LLVM. The objects that LLVM was
+/// working on may then be torn, and are left behind rather than freed.
+bool is_llvm_torn(void);

@@ -2,8 +2,7 @@
 #include "frontends/onnx/ops/activation.h"
 
 #include <math.h>
-
-#include "frontends/onnx/node.h"
+#include <strings.h>
 
 static Value *where_negative(Builder *b, Value *x, Value *replacement) {
   return where(b, binary_real(b, OP_LT, x, 0), replacement, x);
@@ -62,6 +61,89 @@ Value *tanh_gelu(Builder *b, Value *x) {
   return multiply(b, scaled(b, x, 0.5), one_plus(b, unary(b, OP_TANH, multiply(b, x, factor))));
 }
 
+static Value *celu(Builder *b, Value *x, double alpha) {
+  Value *curve = binary_real(b, OP_SUB, unary(b, OP_EXP, binary_real(b, OP_DIV, x, alpha)), 1);
+  return where_negative(b, x, scaled(b, curve, alpha));
+}
+
+static Value *hard_swish(Builder *b, Value *x) {
+  return multiply(b, x, hard_sigmoid(b, x, 1.0 / 6, 0.5));
+}
+
+// --- By name
+
+enum {
+  RELU,
+  TANH,
+  SIGMOID,
+  SOFTSIGN,
+  SOFTPLUS,
+  SILU,
+  HARD_SWISH,
+  LEAKY_RELU,
+  THRESHOLDED_RELU,
+  ELU,
+  CELU,
+  SELU,
+  AFFINE,
+  SCALED_TANH,
+  SCALED_SOFTPLUS,
+  CLIP,
+  HARD_SIGMOID
+};
+
+static const struct {
+  const char *name;
+  Activation defaults;
+} named[] = {
+    {"Relu", {RELU, 0, 0, 0}},
+    {"Tanh", {TANH, 0, 0, 0}},
+    {"Sigmoid", {SIGMOID, 0, 0, 0}},
+    {"Softsign", {SOFTSIGN, 0, 0, 0}},
+    {"Softplus", {SOFTPLUS, 0, 0, 0}},
+    {"Silu", {SILU, 0, 0, 0}},
+    {"HardSwish", {HARD_SWISH, 0, 0, 0}},
+    {"LeakyRelu", {LEAKY_RELU, 1, 0.01, 0}},
+    {"ThresholdedRelu", {THRESHOLDED_RELU, 1, 1, 0}},
+    {"Elu", {ELU, 1, 1, 0}},
+    {"Celu", {CELU, 1, 1, 0}},
+    {"Selu", {SELU, 2, 1.6732632F, 1.0507010F}},
+    {"Affine", {AFFINE, 2, 1, 0}},
+    {"ScaledTanh", {SCALED_TANH, 2, 1, 1}},
+    {"ParametricSoftplus", {SCALED_SOFTPLUS, 2, 1, 1}},
+    {"Clip", {CLIP, 2, -INFINITY, INFINITY}},
+    {"HardSigmoid", {HARD_SIGMOID, 2, 0.2, 0.5}},
+};
+
+Activation activation_named(Node *node, const char *name) {
+  for (int k = 0; k < COUNT_OF(named); k++)
+    if (!strcasecmp(named[k].name, name)) return named[k].defaults;
+  unsupported(node, "'%s' is not an activation that Cairn knows", name);
+  return named[0].defaults;
+}
+
+Value *activate(Builder *b, Activation a, Value *x) {
+  switch (a.function) {
+  case RELU: return relu(b, x);
+  case TANH: return unary(b, OP_TANH, x);
+  case SIGMOID: return sigmoid(b, x);
+  case SOFTSIGN: return softsign(b, x);
+  case SOFTPLUS: return softplus(b, x);
+  case SILU: return swish(b, x, 1);
+  case HARD_SWISH: return hard_swish(b, x);
+  case LEAKY_RELU: return leaky_relu(b, x, a.alpha);
+  case THRESHOLDED_RELU: return thresholded_relu(b, x, a.alpha);
+  case ELU: return elu(b, x, a.alpha);
+  case CELU: return celu(b, x, a.alpha);
+  case SELU: return scaled(b, elu(b, x, a.alpha), a.beta);
+  case AFFINE: return binary_real(b, OP_ADD, scaled(b, x, a.alpha), a.beta);
+  case SCALED_TANH: return scaled(b, unary(b, OP_TANH, scaled(b, x, a.beta)), a.alpha);
+  case SCALED_SOFTPLUS: return scaled(b, softplus(b, scaled(b, x, a.beta)), a.alpha);
+  case CLIP: return clamp(b, x, a.alpha, a.beta);
+  default: return hard_sigmoid(b, x, a.alpha, a.beta);
+  }
+}
+
 // --- The operators
 
 static Value *import_relu(Node *node) { return relu(node->b, input(node, 0)); }
@@ -99,11 +181,7 @@ static Value *import_selu(Node *node) {
 }
 
 static Value *import_celu(Node *node) {
-  Builder *b = node->b;
-  Value *x = input(node, 0);
-  double alpha = real_attribute(node, "alpha", 1);
-  Value *curve = binary_real(b, OP_SUB, unary(b, OP_EXP, binary_real(b, OP_DIV, x, alpha)), 1);
-  return where_negative(b, x, scaled(b, curve, alpha));
+  return celu(node->b, input(node, 0), real_attribute(node, "alpha", 1));
 }
 
 static Value *import_hard_sigmoid(Node *node) {
@@ -111,10 +189,7 @@ static Value *import_hard_sigmoid(Node *node) {
   return hard_sigmoid(node->b, input(node, 0), alpha, real_attribute(node, "beta", 0.5));
 }
 
-static Value *import_hard_swish(Node *node) {
-  Value *x = input(node, 0);
-  return multiply(node->b, x, hard_sigmoid(node->b, x, 1.0 / 6, 0.5));
-}
+static Value *import_hard_swish(Node *node) { return hard_swish(node->b, input(node, 0)); }
 
 static Value *import_swish(Node *node) {
   return swish(node->b, input(node, 0), real_attribute(node, "alpha", 1));

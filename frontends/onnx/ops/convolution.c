@@ -136,6 +136,16 @@ static Value *convolve_phases(Builder *b, Value *x, Value *weights, const Slidin
 }
 
 /// An ordinary convolution for each phase, whose results are interleaved.
+static void read_pads_input(Node *node, Sliding *s) {
+  Dims pads = list_argument(node, 2, "pads");
+  int rank = s->kernel.rank;
+  if (pads.count && pads.count != 2 * rank)
+    reject(node, "it has %d pads for %d axes", pads.count, rank);
+  for (int k = 0; k < pads.count && !has_failed(node); k++)
+    (k < rank ? &s->window.pad_before : &s->pad_after)->at[k % rank] =
+        checked_size(node->b, pads.items[k]);
+}
+
 static Value *import_conv_transpose(Node *node) {
   Builder *b = node->b;
   Value *x = image_input(node, 0), *weights = checked_weights(node, x, input(node, 1));
@@ -144,6 +154,8 @@ static Value *import_conv_transpose(Node *node) {
                 "the input has {} channels, but the weights are for {}");
   if (has_failed(node)) return weights;
   Sliding s = read_steps(node, space_of(weights));
+  bool has_pads_input = node->variant;
+  if (has_pads_input) read_pads_input(node, &s);
   Shape space = transposed_space(node, &s, space_of(x));
   const Dim *filters = size_of(weights, 1), *channels = size_of(weights, 0);
   Shape grouped = with_size(shape_of(weights), 0, dim_floordiv_int(channels, groups));
@@ -164,7 +176,7 @@ static Value *import_conv_transpose(Node *node) {
   y = view_filled(b, y, shape_join(front, SHAPE(number(b, groups), filters)),
                   shape_join(windows, phases), (Scalar){0});
   y = reshape(b, y, shape_join(front, SHAPE(dim_mul_int(filters, groups))));
-  return channels_first(b, add_bias(b, y, optional_input(node, 2)));
+  return channels_first(b, add_bias(b, y, optional_input(node, 2 + has_pads_input)));
 }
 
 /// Each position sums the taps of its phase.
@@ -206,5 +218,7 @@ const Operator convolution_operators[] = {
     OPERATOR("Col2Im", 3, 3, import_col2im, .widens = true),
     OPERATOR("Conv", 2, 3, import_conv, .widens = true),
     OPERATOR("ConvTranspose", 2, 3, import_conv_transpose, .widens = true),
+    OPERATOR("ConvTransposeWithDynamicPads", 2, 4, import_conv_transpose, .widens = true,
+             .variant = true, .domain = MICROSOFT),
     {0},
 };

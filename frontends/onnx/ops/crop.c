@@ -168,5 +168,7 @@ const Operator crop_operators[] = {
     OPERATOR("Pad", 1, 4, import_pad),
     OPERATOR("Slice", 1, 5, import_slice),
     OPERATOR("Trilu", 1, 2, import_trilu),
+    OPERATOR("Pad", 2, 3, import_pad, .domain = MICROSOFT),
+    OPERATOR("Trilu", 1, 2, import_trilu, .domain = MICROSOFT),
     {0},
 };

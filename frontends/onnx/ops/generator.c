@@ -32,7 +32,7 @@ static Value *integer_range(Node *node) {
   Builder *b = node->b;
   const Dim *start = dim_input(node, 0);
   const Dim *limit = dim_input(node, 1);
-  const Dim *delta = dim_input(node, 2);
+  const Dim *delta = has_input(node, 2) ? dim_input(node, 2) : number(b, 1);
   require(b, unary(b, OP_NOT, holds_equal(b, delta, number(b, 0))), "its delta is 0", NO_DIMS);
   const Dim *sign = dim_add_int(dim_mul_int(dim_step(delta), 2), -1);
   const Dim *distance = as_size(b, dim_max_int(dim_mul(sign, dim_sub(limit, start)), 0));
@@ -47,7 +47,7 @@ static Value *import_range(Node *node) {
   if (is_integer(element)) return integer_range(node);
   Value *start = scalar_input(node, 0);
   Value *limit = scalar_input(node, 1);
-  Value *delta = scalar_input(node, 2);
+  Value *delta = has_input(node, 2) ? scalar_input(node, 2) : like(b, start, 1);
   require(b, binary_real(b, OP_NE, delta, 0), "its delta is 0", NO_DIMS);
   Value *steps = divide(b, cast(b, subtract(b, limit, start), F64), cast(b, delta, F64));
   const Dim *count = as_size(b, dim_max_int(bind(b, cast(b, unary(b, OP_CEIL, steps), I64)), 0));
@@ -68,5 +68,6 @@ const Operator generator_operators[] = {
     OPERATOR("ConstantOfShape", 1, 1, import_constant_of_shape),
     OPERATOR("EyeLike", 1, 1, import_eye_like),
     OPERATOR("Range", 3, 3, import_range, .widens = true),
+    OPERATOR("Range", 2, 3, import_range, .domain = MICROSOFT),
     {0},
 };

@@ -257,5 +257,6 @@ const Operator indexing_operators[] = {
     OPERATOR("ScatterElements", 3, 3, import_scatter_elements),
     OPERATOR("ScatterND", 3, 3, import_scatter_nd),
     OPERATOR("TensorScatter", 2, 3, import_tensor_scatter),
+    OPERATOR("GatherND", 2, 2, import_gather_nd, .domain = MICROSOFT),
     {0},
 };

@@ -24,7 +24,7 @@ Value *gemm(Node *node) {
   return cast(b, y, element);
 }
 
-// --- Det, by Gaussian elimination with row exchanges
+// --- Det and Inverse, by Gaussian elimination with row exchanges
 
 /// The row from k on whose entry in column k is largest.
 static const Dim *pivot_row(Builder *b, Value *work, const Dim *k) {
@@ -37,10 +37,11 @@ static const Dim *pivot_row(Builder *b, Value *work, const Dim *k) {
   return bind(b, end_for(b, row, VALUES(largest, best)).items[1]);
 }
 
-/// Clears column k below the diagonal, and returns this step's factor of the determinant.
+/// Clears column k below the diagonal, and returns this step's factor of the determinant. Any
+/// columns to the right of the square take part.
 static Value *eliminate(Builder *b, Value *work, const Dim *k) {
   const Dim *n = size_of(work, 0), *chosen = pivot_row(b, work, k), *next = dim_add_int(k, 1);
-  For swap = begin_for(b, LOOP_SERIAL, k, n, NO_VALUES);
+  For swap = begin_for(b, LOOP_SERIAL, k, size_of(work, 1), NO_VALUES);
   Value *upper = load(b, work, SHAPE(k, swap.i));
   Value *lower = load(b, work, SHAPE(chosen, swap.i));
   store(b, upper, work, SHAPE(chosen, swap.i));
@@ -51,7 +52,7 @@ static Value *eliminate(Builder *b, Value *work, const Dim *k) {
   Value *divisor = choose(b, binary_real(b, OP_EQ, pivot, 0), like(b, pivot, 1), pivot);
   For row = begin_for(b, LOOP_SERIAL, next, n, NO_VALUES);
   Value *ratio = divide(b, load(b, work, SHAPE(row.i, k)), divisor);
-  For column = begin_for(b, LOOP_INDEPENDENT, next, n, NO_VALUES);
+  For column = begin_for(b, LOOP_INDEPENDENT, next, size_of(work, 1), NO_VALUES);
   Index at = SHAPE(row.i, column.i);
   Value *part = multiply(b, ratio, load(b, work, SHAPE(k, column.i)));
   store(b, subtract(b, load(b, work, at), part), work, at);
@@ -80,9 +81,52 @@ static Value *import_det(Node *node) {
   return end_procedure(b, &p, NO_DIMS, NO_DIMS).items[0];
 }
 
+/// Solves the triangle that elimination has left for each column to its right, in place.
+static void substitute_back(Builder *b, Value *work) {
+  const Dim *n = size_of(work, 0), *end = size_of(work, 1);
+  For step = begin_count(b, LOOP_SERIAL, n);
+  const Dim *row = dim_sub(dim_add_int(n, -1), step.i);
+  For column = begin_for(b, LOOP_SERIAL, n, end, NO_VALUES);
+  Value *wanted = load(b, work, SHAPE(row, column.i));
+  For term = begin_for(b, LOOP_SERIAL, dim_add_int(row, 1), n, VALUES(wanted));
+  Value *factor = load(b, work, SHAPE(row, term.i));
+  Value *part = multiply(b, factor, load(b, work, SHAPE(term.i, column.i)));
+  Value *rest = end_for(b, term, VALUES(subtract(b, term.carried.items[0], part))).items[0];
+  store(b, divide(b, rest, load(b, work, SHAPE(row, row))), work, SHAPE(row, column.i));
+  end_for(b, column, NO_VALUES);
+  end_for(b, step, NO_VALUES);
+}
+
+static Value *import_inverse(Node *node) {
+  Builder *b = node->b;
+  Value *x = input_of_rank_at_least(node, 0, 2);
+  const Dim *n = require_equal(b, size_of(x, -2), size_of(x, -1), "a {}x{} matrix is not square");
+  Procedure p = begin_procedure(b, TYPES(x->type));
+  Value *work = alloc_buffer(b, F64, SHAPE(n, dim_mul_int(n, 2)));
+  Nest matrix = begin_nest(b, LOOP_SERIAL, shape_slice(shape_of(x), 0, rank_of(x) - 2), NO_VALUES);
+  Nest in = begin_nest(b, LOOP_SERIAL, SHAPE(n, n), NO_VALUES);
+  store(b, cast(b, extract(b, x, shape_join(matrix.index, in.index)), F64), work, in.index);
+  store(b, cast(b, holds_equal(b, in.index.at[0], in.index.at[1]), F64), work,
+        SHAPE(in.index.at[0], dim_add(n, in.index.at[1])));
+  end_nest(b, &in, NO_VALUES);
+
+  For step = begin_count(b, LOOP_SERIAL, n);
+  eliminate(b, work, step.i);
+  end_for(b, step, NO_VALUES);
+  substitute_back(b, work);
+
+  Nest out = begin_nest(b, LOOP_INDEPENDENT, SHAPE(n, n), NO_VALUES);
+  Value *entry = load(b, work, SHAPE(out.index.at[0], dim_add(n, out.index.at[1])));
+  store(b, cast(b, entry, element_of(x)), p.buffers.items[0], shape_join(matrix.index, out.index));
+  end_nest(b, &out, NO_VALUES);
+  end_nest(b, &matrix, NO_VALUES);
+  return end_procedure(b, &p, NO_DIMS, NO_DIMS).items[0];
+}
+
 const Operator matrix_operators[] = {
     OPERATOR("Det", 1, 1, import_det, .widens = true),
     OPERATOR("Gemm", 2, 3, gemm, .widens = true),
     OPERATOR("MatMul", 2, 2, import_matmul, .widens = true),
+    OPERATOR("Inverse", 1, 1, import_inverse, .domain = MICROSOFT, .widens = true),
     {0},
 };

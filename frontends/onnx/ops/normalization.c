@@ -106,7 +106,7 @@ static Value *group_mean(Builder *b, Value *x, const Dim *groups) {
   return spread_groups(b, reshape(b, mean(b, means, INTS(2)), shape), channels);
 }
 
-static Value *group_norm(Node *node, Value *x, const Dim *groups, Value *scale, Value *bias) {
+Value *group_norm(Node *node, Value *x, const Dim *groups, Value *scale, Value *bias) {
   Builder *b = node->b;
   Value *center = group_mean(b, x, groups);
   Value *variance = group_mean(b, square(b, subtract(b, x, center)), groups);

@@ -46,9 +46,8 @@ static Value *offsets_of_maxima(Builder *b, Value *x, const Sliding *sliding, Va
   return without_taps(b, reduce_windows(b, OP_MIN, offsets));
 }
 
-static Value *import_max_pool(Node *node) {
+static Value *max_pool(Node *node, Value *x) {
   Builder *b = node->b;
-  Value *x = image_input(node, 0);
   Sliding sliding = read_pool(node, x);
   Value *windows = windows_of(b, x, &sliding, scalar_lowest(element_of(x)));
   Value *maxima = reduce_windows(b, OP_MAX, windows);
@@ -59,6 +58,12 @@ static Value *import_max_pool(Node *node) {
     set_output(node, 1, offsets);
   }
   return without_taps(b, maxima);
+}
+
+static Value *import_max_pool(Node *node) { return max_pool(node, image_input(node, 0)); }
+
+static Value *import_max_pool_channels_last(Node *node) {
+  return channels_last(node->b, max_pool(node, channels_first(node->b, image_input(node, 0))));
 }
 
 /// Zeros of this shape, but for the values at these offsets.
@@ -113,14 +118,19 @@ static Value *count_taps(Builder *b, const Value *x, Sliding s, bool padding_cou
   return without_taps(b, reduce_windows(b, OP_ADD, taps));
 }
 
-Value *average_pool(Node *node, Value *x) {
+Value *average_pool(Node *node, Value *x, bool overhang_counts) {
   Builder *b = node->b;
   Sliding sliding = read_pool(node, x);
-  Value *taps = count_taps(b, x, sliding, int_attribute(node, "count_include_pad", 0));
+  bool padding_counts = int_attribute(node, "count_include_pad", 0);
+  Value *taps = padding_counts && overhang_counts
+                    ? scalar_of_dim(b, shape_product(b->ctx, sliding.kernel), element_of(x))
+                    : count_taps(b, x, sliding, padding_counts);
   return divide(b, pool(b, OP_ADD, x, &sliding), taps);
 }
 
-static Value *import_average_pool(Node *node) { return average_pool(node, image_input(node, 0)); }
+static Value *import_average_pool(Node *node) {
+  return average_pool(node, image_input(node, 0), false);
+}
 
 static Value *power(Builder *b, Value *x, double exponent) {
   if (exponent == 0.5) return unary(b, OP_SQRT, x);
@@ -171,5 +181,7 @@ const Operator pooling_operators[] = {
     OPERATOR("LpPool", 1, 1, import_lp_pool, .widens = true),
     OPERATOR("MaxPool", 1, 1, import_max_pool, .widens = true),
     OPERATOR("MaxUnpool", 2, 3, import_max_unpool),
+    OPERATOR("NhwcMaxPool", 1, 1, import_max_pool_channels_last, .domain = MICROSOFT,
+             .widens = true),
     {0},
 };

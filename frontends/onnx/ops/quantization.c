@@ -41,6 +41,12 @@ Quantized quantize_dynamically(Builder *b, Value *x) {
   return (Quantized){saturate(b, divide(b, x, scale), zero, U8), scale, zero};
 }
 
+Value *dynamic_product(Builder *b, Value *x, Value *weights, Value *scale) {
+  Quantized q = quantize_dynamically(b, x);
+  Value *sums = matrix_product(b, centered(b, q.x, q.zero), weights);
+  return dequantize(b, sums, multiply(b, q.scale, scale), NULL);
+}
+
 Value *spread_blocks(Builder *b, Value *entries, int axis, const Dim *size, int64_t block) {
   require(b, holds_le(b, dim_ceildiv_int(size, block), size_of(entries, axis)),
           "{} blocks of {} do not cover {} elements",
@@ -110,8 +116,8 @@ Value *integer_product(Node *node, Value *x, int x_zero, Value *y, int y_zero) {
   return rank_of(x) && rank_of(y) ? matrix_product(b, x, y) : reject(node, "a factor is a scalar");
 }
 
-static Value *integer_conv(Node *node, int x_zero, int weights, int weights_zero) {
-  Value *x = image_input(node, 0), *w = input(node, weights);
+static Value *integer_conv(Node *node, Value *x, int x_zero, int weights, int weights_zero) {
+  Value *w = input(node, weights);
   x = centered(node->b, x, parameter_along(node, x_zero, x, 1, 0));
   return convolve(node, x, centered(node->b, w, parameter_along(node, weights_zero, w, 0, 0)));
 }
@@ -138,13 +144,17 @@ static Value *import_qlinear_matmul(Node *node) {
 }
 
 static Value *import_conv_integer(Node *node) {
-  return channels_first(node->b, integer_conv(node, 2, 1, 3));
+  return channels_first(node->b, integer_conv(node, image_input(node, 0), 2, 1, 3));
 }
 
+/// ONNX Runtime's own form may have its channels last.
 static Value *import_qlinear_conv(Node *node) {
-  Value *sums =
-      add_bias(node->b, integer_conv(node, X_ZERO, W, W_ZERO), optional_input(node, BIAS));
-  return channels_first(node->b, requantize(node, sums));
+  Builder *b = node->b;
+  bool is_last = node->variant && int_attribute(node, "channels_last", 0);
+  Value *x = is_last ? channels_first(b, image_input(node, X)) : image_input(node, X);
+  Value *sums = add_bias(b, integer_conv(node, x, X_ZERO, W, W_ZERO), optional_input(node, BIAS));
+  Value *y = requantize(node, sums);
+  return is_last ? y : channels_first(b, y);
 }
 
 const Operator quantization_operators[] = {
@@ -156,6 +166,7 @@ const Operator quantization_operators[] = {
     OPERATOR("QLinearMatMul", 8, 8, import_qlinear_matmul),
     OPERATOR("QuantizeLinear", 2, 3, import_quantize),
     OPERATOR("DequantizeLinear", 2, 3, import_dequantize, .domain = MICROSOFT),
+    OPERATOR("QLinearConv", 8, 9, import_qlinear_conv, .domain = MICROSOFT, .variant = true),
     OPERATOR("QuantizeLinear", 2, 3, import_quantize, .domain = MICROSOFT),
     {0},
 };

@@ -18,6 +18,9 @@ typedef struct Quantized {
 /// To u8, over the tensor's own range.
 Quantized quantize_dynamically(Builder *b, Value *x);
 
+/// Quantises x so, multiplies it by centered weights that have this scale, and gives floats.
+Value *dynamic_product(Builder *b, Value *x, Value *weights, Value *scale);
+
 /// An optional input that has one element, or one for each position along an axis of x, or one for
 /// each `block` of positions, ready to broadcast.
 Value *parameter_along(Node *node, int k, const Value *x, int64_t axis, int64_t block);

@@ -1,92 +1,43 @@
 // RNN, GRU and LSTM. In each direction, one product gives every step its share of the gates, biases
 // included. What is left for the loop is a product with the recurrent weights, and the gates.
 #include <math.h>
-#include <strings.h>
 
 #include "frontends/onnx/node.h"
 #include "frontends/onnx/ops/activation.h"
+#include "frontends/onnx/ops/quantization.h"
 
-enum { X, W, R, B, SEQUENCE_LENS, INITIAL_H, INITIAL_C, P };
+enum { X, W, R, B, SEQUENCE_LENS, INITIAL_H, INITIAL_C, P, W_SCALE, W_ZERO, R_SCALE, R_ZERO };
 enum { MOST_ACTIVATIONS = 3 };
 
-// --- Activations
-
-typedef enum Function {
-  RELU,
-  TANH,
-  SIGMOID,
-  SOFTSIGN,
-  SOFTPLUS,
-  LEAKY_RELU,
-  THRESHOLDED_RELU,
-  ELU,
-  AFFINE,
-  SCALED_TANH,
-  HARD_SIGMOID,
-  FUNCTION_COUNT
-} Function;
-
-static const struct {
-  const char *name;
-  int parameters; // how many of alpha and beta it takes
-  double alpha, beta;
-} functions[FUNCTION_COUNT] = {
-    {"Relu", 0, 0, 0},
-    {"Tanh", 0, 0, 0},
-    {"Sigmoid", 0, 0, 0},
-    {"Softsign", 0, 0, 0},
-    {"Softplus", 0, 0, 0},
-    {"LeakyRelu", 1, 0.01, 0},
-    {"ThresholdedRelu", 1, 1, 0},
-    {"Elu", 1, 1, 0},
-    {"Affine", 2, 1, 0},
-    {"ScaledTanh", 2, 1, 1},
-    {"HardSigmoid", 2, 0.2, 0.5},
-};
-
-typedef struct Activation {
-  Function function;
-  double alpha, beta, clip;
-} Activation;
-
-static Value *activate(Builder *b, Activation a, Value *x) {
-  if (isfinite(a.clip)) x = clamp(b, x, -a.clip, a.clip);
-  switch (a.function) {
-  case RELU: return relu(b, x);
-  case TANH: return unary(b, OP_TANH, x);
-  case SIGMOID: return sigmoid(b, x);
-  case SOFTSIGN: return softsign(b, x);
-  case SOFTPLUS: return softplus(b, x);
-  case LEAKY_RELU: return leaky_relu(b, x, a.alpha);
-  case THRESHOLDED_RELU: return thresholded_relu(b, x, a.alpha);
-  case ELU: return elu(b, x, a.alpha);
-  case AFFINE: return binary_real(b, OP_ADD, scaled(b, x, a.alpha), a.beta);
-  case SCALED_TANH: return scaled(b, unary(b, OP_TANH, scaled(b, x, a.beta)), a.alpha);
-  default: return hard_sigmoid(b, x, a.alpha, a.beta);
-  }
-}
-
-static Function function_named(Node *node, const char *name) {
-  for (Function f = 0; f < FUNCTION_COUNT; f++)
-    if (!strcasecmp(functions[f].name, name)) return f;
-  reject(node, "'%s' is not an activation", name);
-  return TANH;
-}
-
 // --- One step
+
+/// [features, gates * hidden]. With a scale, these are centered integers.
+typedef struct Weights {
+  Value *matrix, *scale;
+} Weights;
+
+static Value *times(Builder *b, Value *x, Weights w) {
+  return w.scale ? dynamic_product(b, x, w.matrix, w.scale) : matrix_product(b, x, w.matrix);
+}
 
 /// One direction of a layer.
 typedef struct Direction {
   Node *node;
   const Dim *hidden;
   Activation f, g, h;
-  Value *weights;   // [hidden, gates * hidden]
+  double clip;
+  Weights weights;
   Value *late_bias; // the part of the recurrent bias that cannot be added beforehand
   Value *peepholes;
 } Direction;
 
 /// Takes the inputs' share of the gates and the state, and gives the next state, H first.
 typedef Values Cell(const Direction *d, Value *gates, Values state);
+
+static Value *gated(const Direction *d, Activation a, Value *x) {
+  Builder *b = d->node->b;
+  return activate(b, a, isfinite(d->clip) ? clamp(b, x, -d->clip, d->clip) : x);
+}
 
 static Value *gates_between(const Direction *d, Value *all, int begin, int end) {
   return slice(d->node->b, all, rank_of(all) - 1, dim_mul_int(d->hidden, begin),
@@ -106,19 +57,19 @@ static Values state_of(Builder *b, Value *h, Value *c) {
 
 static Values simple_cell(const Direction *d, Value *gates, Values state) {
   Builder *b = d->node->b;
-  Value *sum = add(b, matmul(b, state.items[0], d->weights), gates);
-  return state_of(b, activate(b, d->f, sum), NULL);
+  Value *sum = add(b, times(b, state.items[0], d->weights), gates);
+  return state_of(b, gated(d, d->f, sum), NULL);
 }
 
 static Values gru_cell(const Direction *d, Value *gates, Values state) {
   Builder *b = d->node->b;
-  Value *h = state.items[0];
-  Value *product = matmul(b, h, d->late_bias ? d->weights : gates_between(d, d->weights, 0, 2));
-  Value *update = activate(b, d->f, add(b, gate(d, product, 0), gate(d, gates, 0)));
-  Value *reset = activate(b, d->f, add(b, gate(d, product, 1), gate(d, gates, 1)));
+  Value *h = state.items[0], *weights = d->weights.matrix;
+  Value *product = matmul(b, h, d->late_bias ? weights : gates_between(d, weights, 0, 2));
+  Value *update = gated(d, d->f, add(b, gate(d, product, 0), gate(d, gates, 0)));
+  Value *reset = gated(d, d->f, add(b, gate(d, product, 1), gate(d, gates, 1)));
   Value *recalled = d->late_bias ? multiply(b, reset, add(b, gate(d, product, 2), d->late_bias))
-                                 : matmul(b, multiply(b, reset, h), gate(d, d->weights, 2));
-  Value *fresh = activate(b, d->g, add(b, recalled, gate(d, gates, 2)));
+                                 : matmul(b, multiply(b, reset, h), gate(d, weights, 2));
+  Value *fresh = gated(d, d->g, add(b, recalled, gate(d, gates, 2)));
   Value *kept = multiply(b, update, h);
   return state_of(b, add(b, multiply(b, real_binary(b, OP_SUB, 1, update), fresh), kept), NULL);
 }
@@ -127,21 +78,19 @@ static Value *lstm_gate(const Direction *d, Value *sums, int k, Value *c) {
   Builder *b = d->node->b;
   Value *sum = gate(d, sums, k);
   if (d->peepholes) sum = add(b, sum, multiply(b, c, gate(d, d->peepholes, k)));
-  return activate(b, d->f, sum);
+  return gated(d, d->f, sum);
 }
 
 static Values lstm_cell(const Direction *d, Value *gates, Values state) {
   enum { INPUT, OUTPUT, FORGET, CANDIDATE };
   Builder *b = d->node->b;
-  Value *sums = add(b, matmul(b, state.items[0], d->weights), gates), *c = state.items[1];
+  Value *sums = add(b, times(b, state.items[0], d->weights), gates), *c = state.items[1];
   Value *admit = lstm_gate(d, sums, INPUT, c);
   Value *keep = int_attribute(d->node, "input_forget", 0) ? real_binary(b, OP_SUB, 1, admit)
                                                           : lstm_gate(d, sums, FORGET, c);
-  Value *fresh = activate(b, d->g, gate(d, sums, CANDIDATE));
+  Value *fresh = gated(d, d->g, gate(d, sums, CANDIDATE));
   c = add(b, multiply(b, keep, c), multiply(b, admit, fresh));
-  Activation unclipped = d->h;
-  unclipped.clip = INFINITY;
-  return state_of(b, multiply(b, lstm_gate(d, sums, OUTPUT, c), activate(b, unclipped, c)), c);
+  return state_of(b, multiply(b, lstm_gate(d, sums, OUTPUT, c), activate(b, d->h, c)), c);
 }
 
 // --- A layer
@@ -149,14 +98,15 @@ static Values lstm_cell(const Direction *d, Value *gates, Values state) {
 typedef struct Kind {
   Cell *cell;
   int gates, states, activations;
-  Function defaults[MOST_ACTIVATIONS];
+  const char *defaults[MOST_ACTIVATIONS];
 } Kind;
 
-enum { SIMPLE, GRU, LSTM };
+enum { SIMPLE, GRU, LSTM, QUANTIZED_LSTM };
 static const Kind kinds[] = {
-    [SIMPLE] = {simple_cell, 1, 1, 1, {TANH}},
-    [GRU] = {gru_cell, 3, 1, 2, {SIGMOID, TANH}},
-    [LSTM] = {lstm_cell, 4, 2, 3, {SIGMOID, TANH, TANH}},
+    [SIMPLE] = {simple_cell, 1, 1, 1, {"Tanh"}},
+    [GRU] = {gru_cell, 3, 1, 2, {"Sigmoid", "Tanh"}},
+    [LSTM] = {lstm_cell, 4, 2, 3, {"Sigmoid", "Tanh", "Tanh"}},
+    [QUANTIZED_LSTM] = {lstm_cell, 4, 2, 3, {"Sigmoid", "Tanh", "Tanh"}},
 };
 
 typedef struct Layer {
@@ -178,12 +128,10 @@ static void read_activations(const Layer *l, int direction, Direction *d) {
   int each = l->kind->activations, count = (direction + 1) * each;
   if (names.count && names.count < count) reject(node, "it has too few activations");
   for (int k = 0, alpha = 0, beta = 0; k < count; k++) {
-    Function f =
-        k < names.count ? function_named(node, names.items[k]) : l->kind->defaults[k % each];
-    Activation a = {f, functions[f].alpha, functions[f].beta,
-                    real_attribute(node, "clip", INFINITY)};
-    if (functions[f].parameters > 0 && alpha < alphas.count) a.alpha = alphas.items[alpha++];
-    if (functions[f].parameters > 1 && beta < betas.count) a.beta = betas.items[beta++];
+    Activation a =
+        activation_named(node, k < names.count ? names.items[k] : l->kind->defaults[k % each]);
+    if (a.parameters > 0 && alpha < alphas.count) a.alpha = alphas.items[alpha++];
+    if (a.parameters > 1 && beta < betas.count) a.beta = betas.items[beta++];
     *places[k % each] = a;
   }
 }
@@ -197,14 +145,33 @@ static Value *parameter(const Layer *l, int k, int direction, Shape shape, const
   return pick(b, all, 0, number(b, direction));
 }
 
+/// A direction's scale or zero point: one, or one for each column.
+static Value *column_parameter(const Layer *l, int k, int direction, const Dim *columns) {
+  Shape shape = rank_of(input(l->node, k)) == 2 ? SHAPE(columns) : NO_SHAPE;
+  return parameter(l, k, direction, shape, "a scale or zero point");
+}
+
+/// W or R. Quantised weights are stored transposed.
+static Weights read_weights(const Layer *l, int k, int direction, const Dim *features) {
+  Builder *b = l->node->b;
+  const Dim *width = dim_mul_int(l->hidden, l->kind->gates);
+  const char *name = k == W ? "W" : "R";
+  if (l->node->variant != QUANTIZED_LSTM)
+    return (Weights){move_axis(b, parameter(l, k, direction, SHAPE(width, features), name), 0, 1),
+                     NULL};
+  Value *codes = parameter(l, k, direction, SHAPE(features, width), name);
+  Value *zero = column_parameter(l, k == W ? W_ZERO : R_ZERO, direction, width);
+  Value *scale = column_parameter(l, k == W ? W_SCALE : R_SCALE, direction, width);
+  return (Weights){centered(b, codes, zero), scale};
+}
+
 /// The inputs' share of the gates, for all steps.
 static Value *input_gates(const Layer *l, int direction, Direction *d) {
   Node *node = l->node;
   Builder *b = node->b;
   int gates = l->kind->gates;
   const Dim *width = dim_mul_int(l->hidden, gates);
-  Value *weights = parameter(l, W, direction, SHAPE(width, size_of(l->x, 2)), "W");
-  Value *product = matrix_product(b, l->x, move_axis(b, weights, 0, 1));
+  Value *product = times(b, l->x, read_weights(l, W, direction, size_of(l->x, 2)));
   Value *biases = filled(b, element_of(l->x), SHAPE(dim_mul_int(width, 2)), 0);
   if (has_input(node, B)) biases = parameter(l, B, direction, shape_of(biases), "B");
   Value *recurrent = gates_between(d, biases, gates, 2 * gates);
@@ -221,11 +188,10 @@ static Value *input_gates(const Layer *l, int direction, Direction *d) {
 static Values run_direction(const Layer *l, int direction, bool backwards) {
   Node *node = l->node;
   Builder *b = node->b;
-  Direction d = {.node = node, .hidden = l->hidden};
+  Direction d = {.node = node, .hidden = l->hidden, .clip = real_attribute(node, "clip", INFINITY)};
   read_activations(l, direction, &d);
   Value *gates = input_gates(l, direction, &d);
-  d.weights =
-      move_axis(b, parameter(l, R, direction, SHAPE(size_of(gates, 2), l->hidden), "R"), 0, 1);
+  d.weights = read_weights(l, R, direction, l->hidden);
   if (has_input(node, P))
     d.peepholes = parameter(l, P, direction, SHAPE(dim_mul_int(l->hidden, 3)), "P");
   Shape shape = SHAPE(size_of(l->x, 1), l->hidden);
@@ -273,7 +239,7 @@ static Value *import_recurrent(Node *node) {
   int way = choice_attribute(node, "direction", CHOICES("forward", "reverse", "bidirectional"));
   Layer l = {node, &kinds[node->variant], .batch_first = int_attribute(node, "layout", 0),
              .directions = number(b, way == BIDIRECTIONAL ? 2 : 1)};
-  l.hidden = size_of(input_of_rank(node, R, 3), 2);
+  l.hidden = size_of(input_of_rank(node, R, 3), node->variant == QUANTIZED_LSTM ? 1 : 2);
   if (has_attribute(node, "hidden_size"))
     l.hidden = require_equal(b, l.hidden, number(b, int_attribute(node, "hidden_size", 0)),
                              "R is for a hidden size of {}, but hidden_size is {}");
@@ -301,5 +267,7 @@ const Operator recurrent_operators[] = {
     OPERATOR("GRU", 3, 6, import_recurrent, .widens = true, .variant = GRU),
     OPERATOR("LSTM", 3, 8, import_recurrent, .widens = true, .variant = LSTM),
     OPERATOR("RNN", 3, 6, import_recurrent, .widens = true, .variant = SIMPLE),
+    OPERATOR("DynamicQuantizeLSTM", 3, 12, import_recurrent, .domain = MICROSOFT,
+             .variant = QUANTIZED_LSTM),
     {0},
 };

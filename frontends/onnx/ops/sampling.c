@@ -292,5 +292,6 @@ const Operator sampling_operators[] = {
     OPERATOR("GridSample", 2, 2, import_grid_sample, .widens = true),
     OPERATOR("MaxRoiPool", 2, 2, import_max_roi_pool, .widens = true),
     OPERATOR("RoiAlign", 3, 3, import_roi_align, .widens = true),
+    OPERATOR("GridSample", 2, 2, import_grid_sample, .widens = true, .domain = MICROSOFT),
     {0},
 };

@@ -187,8 +187,10 @@ static Value *run_of_each(Builder *b, Value *order, Value *starts, Value *ends) 
   return end_procedure(b, &p, NO_DIMS, NO_DIMS).items[0];
 }
 
+/// ONNX Runtime's own form never sorts, and lacks the output of first positions.
 static Value *import_unique(Node *node) {
   Builder *b = node->b;
+  bool is_standard = !node->variant;
   int axis;
   Value *x = input_with_axis(node, &axis);
   if (has_failed(node)) return x;
@@ -201,15 +203,15 @@ static Value *import_unique(Node *node) {
   Value *limits =
       concat(b, VALUES(starts, tensor_of_dims(b, I64, SHAPE(number(b, 1)), DIMS(count))), 0);
   Value *ends = slice(b, limits, 0, number(b, 1), runs);
-  if (!int_attribute(node, "sorted", 1)) {
+  if (!int_attribute(node, "sorted", is_standard)) {
     Value *by_appearance = sorted_positions(b, take(b, order, 0, starts), runs, false);
     starts = take(b, starts, 0, by_appearance);
     ends = take(b, ends, 0, by_appearance);
   }
   Value *firsts = take(b, order, 0, starts);
-  set_output(node, 1, firsts);
-  set_output(node, 2, run_of_each(b, order, starts, ends));
-  set_output(node, 3, subtract(b, ends, starts));
+  if (is_standard) set_output(node, 1, firsts);
+  set_output(node, 1 + is_standard, run_of_each(b, order, starts, ends));
+  set_output(node, 2 + is_standard, subtract(b, ends, starts));
   return take(b, x, axis, firsts);
 }
 
@@ -218,5 +220,6 @@ const Operator selection_operators[] = {
     OPERATOR("NonZero", 1, 1, import_non_zero),
     OPERATOR("TopK", 1, 2, import_top_k),
     OPERATOR("Unique", 1, 1, import_unique),
+    OPERATOR("Unique", 1, 1, import_unique, .variant = true, .domain = MICROSOFT),
     {0},
 };

@@ -46,4 +46,5 @@ Value *windows_of(Builder *b, Value *x, const Sliding *sliding, Scalar fill);
 Value *convolve(Node *node, Value *x, Value *weights);
 /// Adds a bias, unless it is NULL, along the last axis.
 Value *add_bias(Builder *b, Value *x, Value *bias);
-Value *average_pool(Node *node, Value *x);
+/// With `overhang_counts`, a window that counts its padding also counts what `ceil_mode` adds.
+Value *average_pool(Node *node, Value *x, bool overhang_counts);

@@ -144,6 +144,7 @@ target_link_options(cairn_shared PRIVATE LINKER:-z,nodelete)
 add_subdirectory(tools/common)
 add_subdirectory(tools/cairn)
 add_subdirectory(tools/cairn-opt)
+add_subdirectory(tools/python)
 add_subdirectory(tools/package)
 
 if(CAIRN_TESTS)

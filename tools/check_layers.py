@@ -33,6 +33,7 @@ ALLOWED = {
     "tools/common": [PUBLIC],
     "tools/cairn": [PUBLIC, PROTO, "tools/common"],
     "tools/cairn-opt": [PUBLIC, "tools/common"],
+    "tools/python": [PUBLIC],
     "docs/examples": [PUBLIC],
     "test": ["lib", "passes", "frontends", "tools", PUBLIC, PROTO],
 }

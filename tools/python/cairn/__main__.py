@@ -3,14 +3,10 @@
 import os
 import sys
 
-from cairn._native import PREFIX, Error, compiler
+from cairn._native import PREFIX
 
 
 def main() -> None:
-    try:
-        compiler()  # a missing system package is named here, and not by the dynamic linker
-    except Error as error:
-        sys.exit(f"error: {error}")
     os.execv(PREFIX / "bin" / "cairn", ["cairn", *sys.argv[1:]])
 
 

@@ -1,17 +1,21 @@
 """From a model and keywords to an artifact."""
 
 import os
+import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
-from pathlib import Path
+from contextlib import ExitStack
 from typing import Protocol
 
 from cairn._model import Model
-from cairn._native import CompileError, compiler, decode, encode
+from cairn._native import PREFIX, CompileError, Error
 
 
 class Serializable(Protocol):
     def SerializeToString(self) -> bytes: ...
+
+
+Source = str | os.PathLike[str] | bytes | Serializable
 
 
 def spell(option: str, value: object) -> str:
@@ -36,32 +40,60 @@ def settings(options: Mapping[str, object]) -> Iterator[tuple[str, str]]:
             yield name, spell(name, value)
 
 
-def compile(
-    model: str | os.PathLike[str] | bytes | Serializable, *, threads: int = 0, **options: object
-) -> Model:
+def start_worker(
+    stack: ExitStack, model: Source, options: Mapping[str, object]
+) -> subprocess.Popen[bytes]:
+    """See native/worker.c. It is stopped and its files are removed when the stack is closed."""
+    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="cairn-"))
+    descriptors = []
+    if isinstance(model, str | os.PathLike):
+        words = [os.fspath(model), ""]
+    else:
+        is_raw = isinstance(model, bytes | bytearray | memoryview)
+        file = stack.enter_context(os.fdopen(os.memfd_create("model"), "wb"))
+        file.write(model if is_raw else model.SerializeToString())  # type: ignore
+        file.flush()
+        descriptors = [file.fileno()]
+        words = ["", str(file.fileno())]
+    words += [word for setting in settings(options) for word in setting]
+    for word in words:
+        if "\0" in word:
+            raise CompileError(f"{word!r} holds a NUL, which no path or option can")
+    try:
+        worker = subprocess.Popen(
+            [PREFIX / "lib" / "cairn-worker", folder, *words],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            pass_fds=descriptors,
+            env=os.environ | {"TMPDIR": folder},
+            process_group=0,  # Ctrl-C is for the program to handle
+        )
+    except OSError as error:
+        raise Error(f"cannot start the compiler: {error}") from None
+    stack.enter_context(worker)
+    stack.push(lambda kind, *_: worker.kill() if kind else None)
+    return worker
+
+
+def answers(worker: subprocess.Popen[bytes]) -> Iterator[tuple[str, str]]:
+    assert worker.stdout
+    pending = b""
+    while piece := os.read(worker.stdout.fileno(), 1 << 16):
+        *whole, pending = (pending + piece).split(b"\0")
+        yield from ((chr(each[0]), each[1:].decode(errors="surrogateescape")) for each in whole)
+
+
+def compile(model: Source, *, threads: int = 0, **options: object) -> Model:
     """Compiles a path, the bytes of a model, or an onnx.ModelProto.
 
     The options are those of `cairn compile`, such as `opt_level=1`, `dim={"batch": (1, 64)}`,
     `shape={"data": [1, 3, None, None]}` and `cpu="x86-64-v3"`.
     """
-    library = compiler()
-    context = library.cairn_context_create()
-    try:
-        chosen = library.cairn_options_create(context)
-        for name, value in settings(options):
-            library.cairn_options_set(chosen, encode(name), encode(value))
-        if isinstance(model, str | os.PathLike):
-            module = library.cairn_module_load_file(chosen, os.fsencode(model))
-        else:
-            is_raw = isinstance(model, bytes | bytearray | memoryview)
-            data = bytes(model) if is_raw else model.SerializeToString()  # type: ignore
-            module = library.cairn_module_load_memory(chosen, data, len(data), None)
-        with tempfile.TemporaryDirectory(prefix="cairn-") as folder:
-            # A large model's weights file is named after this, and must clash with no other.
-            path = Path(folder, f"{Path(folder).name}.so")
-            if not library.cairn_module_emit_file(module, b"shared", os.fsencode(path)):
-                text = decode(library.cairn_context_error(context).contents.text)
+    with ExitStack() as stack:
+        worker = start_worker(stack, model, options)
+        for kind, text in answers(worker):
+            if kind == "A":
+                return Model(text, threads)
+            if kind == "E":
                 raise CompileError(text.removeprefix("error: "))
-            return Model(path, threads)
-    finally:
-        library.cairn_context_destroy(context)
+        raise CompileError(f"the compiler ended with status {worker.wait()}, and gave no reason")

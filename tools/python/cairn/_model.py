@@ -1,30 +1,18 @@
 """A compiled model, with the calls that users of onnxruntime know."""
 
-import ctypes
 import os
 import tempfile
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
+from threading import get_ident, main_thread
 from typing import Any
 
-from cairn._native import (
-    OPTIONAL,
-    SEQUENCE,
-    Declaration,
-    Error,
-    Reason,
-    RunError,
-    Value,
-    decode,
-    runtime,
-)
-from cairn._values import Arguments, Array, Result, filled_part, lend_buffer, numpy_dtype
-
-ONNX_NAMES = {"float32": "float", "float64": "double", "object": "string"}
+from cairn._native import OPTIONAL, Error, RunError, extension
+from cairn._values import Array, Port, filled_part
 
 
 @dataclass(frozen=True)
@@ -34,24 +22,11 @@ class ValueInfo:
     shape: list[int | str | None]  # None where the data decides
 
 
-def value_info(declared: Declaration) -> ValueInfo:
-    element = numpy_dtype(declared.dtype).name
-    text = f"tensor({ONNX_NAMES.get(element, element.replace('_', ''))})"
-    if SEQUENCE in (declared.kind, declared.item_kind):
-        text = f"seq({text})"
-    shape = [
-        axis.size if axis.size >= 0 else None if axis.text == b"?" else decode(axis.text)
-        for axis in declared.axes[: declared.rank]
-    ]
-    name = decode(declared.name)
-    return ValueInfo(name, f"optional({text})" if declared.kind == OPTIONAL else text, shape)
-
-
 @cache
-def shared_pool(threads: int, process: int) -> int:
+def shared_pool(threads: int, process: int) -> object:
     """Models share their workers. A forked process has none of its parent's, and gets its own."""
-    pool: int | None = runtime().cairn_pool_create(threads)
-    if not pool:
+    pool = extension().create_pool(threads)
+    if pool is None:
         raise Error(f"cannot start {threads} threads in process {process}")
     return pool
 
@@ -69,42 +44,37 @@ def write_whole(path: Path, contents: bytes | mmap) -> None:
         draft.replace(path)
 
 
-def destroy(model: int, runners: list[tuple[int, int]]) -> None:
-    for runner, _ in runners:
-        runtime().cairn_runner_destroy(runner)
-    runtime().cairn_model_destroy(model)
-
-
 class Model:
     """Comes from `compile` or `load`. Any number of threads may run it at once, and it pickles."""
 
     def __init__(self, path: str | os.PathLike[str], threads: int = 0) -> None:
-        why = Reason()
-        self._model = runtime().cairn_model_load(os.fsencode(path), why)
-        if not self._model:
-            raise Error(decode(why.value))
+        try:
+            self._model = extension().load(os.fsencode(path))
+        except (RuntimeError, ValueError) as error:
+            raise Error(str(error)) from None
         self._threads = threads
-        self._idle: list[tuple[int, int]] = []  # runners, each with its pool
-        weakref.finalize(self, destroy, self._model, self._idle).atexit = False
+        self._idle: list[tuple[object, int]] = []  # runners, each with the process that made it
 
-        description = runtime().cairn_model_description(self._model).contents
-        self._inputs: list[Declaration] = description.inputs[: description.input_count]
-        self._outputs: list[Declaration] = description.outputs[: description.output_count]
-        self._input_names = [decode(declared.name) for declared in self._inputs]
-        self._positions = {decode(declared.name): k for k, declared in enumerate(self._outputs)}
+        description = extension().describe(self._model)
+        self._inputs = [Port(*declared) for declared in description["inputs"]]
+        self._outputs = [Port(*declared) for declared in description["outputs"]]
+        self._input_names = {port.name: None for port in self._inputs}.keys()
+        self._positions = {port.name: k for k, port in enumerate(self._outputs)}
+        self._spares: list[object] = [None] * len(self._outputs)  # see native/block.c
+        weakref.finalize(self, self._spares.clear).atexit = False
 
         # The files may be gone or replaced by the time that they are saved.
         self._code, self._weights = map_file(Path(path)), {}
-        if description.weights_file:
-            named = Path(path).resolve().parent / decode(description.weights_file)
+        if description["weights_file"]:
+            named = Path(path).resolve().parent / description["weights_file"]
             found = named if named.exists() else Path(path).with_name(named.name)
             self._weights[named.name] = map_file(found)
 
     def get_inputs(self) -> list[ValueInfo]:
-        return list(map(value_info, self._inputs))
+        return [ValueInfo(port.name, port.type, port.shape[:]) for port in self._inputs]
 
     def get_outputs(self) -> list[ValueInfo]:
-        return list(map(value_info, self._outputs))
+        return [ValueInfo(port.name, port.type, port.shape[:]) for port in self._outputs]
 
     def run(
         self,
@@ -118,23 +88,7 @@ class Model:
         An output that has one of the `buffers` is written there, and a view of it is returned. For
         a key-value cache, feed such a view back, and give the same buffer again.
         """
-        lent = {self._position(name): buffer for name, buffer in (buffers or {}).items()}
-        wanted = list(map(self._position, output_names or ())) or range(len(self._outputs))
-        arguments = Arguments(list(lent.values()))
-        inputs, outputs = self._gather(input_feed, arguments), (Value * len(self._outputs))()
-        for k, buffer in lent.items():
-            lend_buffer(outputs[k].tensor, buffer, self._outputs[k])
-
-        error = self._call(inputs, outputs)
-        results = list(map(Result, outputs))
-        if error is not None:
-            raise RunError(error)
-        return [
-            filled_part(lent[k], outputs[k].tensor)
-            if k in lent
-            else results[k].read(results[k].value)
-            for k in wanted
-        ]
+        return self._run(output_names, input_feed, buffers, None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a shared library, and beside it the weights if they are in a file of their own."""
@@ -149,36 +103,59 @@ class Model:
             raise RunError(f"the model has no output '{name}'; it has {list(self._positions)}")
         return self._positions[name]
 
-    def _gather(self, feed: Mapping[str, Any], arguments: Arguments) -> ctypes.Array[Value]:
-        for name in feed.keys() - self._input_names:
-            raise RunError(f"the model has no input '{name}'; it has {self._input_names}")
-        values = (Value * len(self._inputs))()
-        for value, declared, name in zip(values, self._inputs, self._input_names, strict=True):
-            if name not in feed and declared.kind != OPTIONAL:
-                raise RunError(f"input '{name}' is missing")
-            arguments.fill(value, feed.get(name), declared, declared.kind)
-        return values
+    def _run(
+        self,
+        names: Sequence[str] | None,
+        feed: Mapping[str, Any],
+        buffers: Mapping[str, Array] | None,
+        flag: Array | None,
+    ) -> list[Any]:
+        """`flag` is one int32. The call ends as soon as that is 1."""
+        outputs = self._outputs
+        wanted = list(map(self._position, names)) if names else range(len(outputs))
+        if not buffers:
+            values = self._call(self._gather(feed, ()), None, flag)
+            return [outputs[k].result(values[k]) for k in wanted]
+        lent: list[Any] = [None] * len(outputs)
+        for name, buffer in buffers.items():
+            outputs[self._position(name)].check_buffer(buffer)
+            lent[self._positions[name]] = buffer
+        addresses = set(map(extension().address, buffers.values()))
+        values = self._call(self._gather(feed, addresses), lent, flag)
+        return [
+            outputs[k].result(values[k]) if lent[k] is None else filled_part(lent[k], values[k][0])
+            for k in wanted
+        ]
 
-    def _take_runner(self, pool: int) -> int:
-        while True:
-            try:
-                runner, its_pool = self._idle.pop()
-            except IndexError:
-                runner, its_pool = runtime().cairn_runner_create(self._model, pool), pool
-            if not runner:
-                raise MemoryError
-            if its_pool == pool:
-                return runner
-            runtime().cairn_runner_destroy(runner)
+    def _gather(self, feed: Mapping[str, Any], lent: Container[int]) -> list[object]:
+        if feed.keys() != self._input_names:
+            for name in feed.keys() - self._input_names:
+                raise RunError(f"the model has no input '{name}'; it has {list(self._input_names)}")
+            for port in self._inputs:
+                if port.name not in feed and port.kind != OPTIONAL:
+                    raise RunError(f"input '{port.name}' is missing")
+        return [port.argument(feed.get(port.name), lent) for port in self._inputs]
 
-    def _call(self, inputs: ctypes.Array[Value], outputs: ctypes.Array[Value]) -> str | None:
-        pool = shared_pool(self._threads, os.getpid())
-        runner = self._take_runner(pool)
+    def _take_runner(self, process: int) -> object:
         try:
-            failed = runtime().cairn_run(runner, inputs, len(inputs), outputs, len(outputs))
-            return decode(runtime().cairn_runner_error(runner)) if failed else None
+            while True:
+                runner, its_process = self._idle.pop()
+                if its_process == process:
+                    return runner
+        except IndexError:
+            return extension().create_runner(self._model, shared_pool(self._threads, process))
+
+    def _call(self, inputs: list[object], lent: list[Any] | None, flag: Array | None) -> list[Any]:
+        process, is_main = os.getpid(), get_ident() == main_thread().ident
+        runner = self._take_runner(process)
+        try:
+            return extension().run(runner, inputs, lent, self._spares, flag, is_main)
+        except RuntimeError as failure:
+            error = RunError(failure.args[0])
+            error._status = failure.args[1] if failure.args[1:] else error._status
+            raise error from None
         finally:
-            self._idle.append((runner, pool))
+            self._idle.append((runner, process))
 
 
 def write_files(path: Path, code: bytes | mmap, weights: Mapping[str, bytes | mmap]) -> None:

@@ -1,18 +1,17 @@
-"""The C headers, as ctypes sees them. It releases the GIL for each call."""
+"""Finds and loads the extension, whose sources are in ../native."""
 
-import ctypes
 import os
-from ctypes import POINTER, c_bool, c_char, c_char_p, c_int32, c_int64, c_size_t, c_uint64, c_void_p
+from collections.abc import Sequence
 from functools import cache
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from pathlib import Path
+from typing import Any, Protocol, cast
 
 # Where bin/ and lib/ are. CAIRN_PREFIX names a build folder or another installation.
-PREFIX = Path(os.environ.get("CAIRN_PREFIX", Path(__file__).parent))
-PACKAGES = {"libLLVM": "libllvm19", "libprotobuf-c": "libprotobuf-c1"}
+PREFIX = Path(os.environ.get("CAIRN_PREFIX", Path(__file__).parent)).absolute()
 
-MAX_RANK = 16
 TENSOR, SEQUENCE, OPTIONAL = range(3)
-STRING = 8
+BAD_ARGUMENT = 2
 
 
 class Error(Exception):
@@ -26,111 +25,40 @@ class CompileError(Error):
 class RunError(Error):
     """A call failed. The model stays usable."""
 
-
-class Tensor(ctypes.Structure):
-    _fields_ = (
-        *((name, c_int32) for name in ("dtype", "rank", "strided", "allocated")),
-        ("capacity", c_uint64),
-        ("shape", c_int64 * MAX_RANK),
-        ("strides", c_int64 * MAX_RANK),
-        ("data", c_void_p),
-    )
+    _status = BAD_ARGUMENT  # a cairn_status
 
 
-class Value(ctypes.Structure):
-    _fields_ = (("kind", c_int32), ("count", c_int32), ("tensor", Tensor), ("items", c_void_p))
+class Extension(Protocol):
+    """Handles are opaque. A failure is a RuntimeError, with a text and perhaps a cairn_status."""
+
+    version: str
+
+    def load(self, path: bytes, /) -> object: ...
+    def describe(self, model: object, /) -> dict[str, Any]: ...
+    def create_pool(self, threads: int, /) -> object | None: ...
+    def create_runner(self, model: object, pool: object, /) -> object: ...
+    def address(self, array: object, /) -> int: ...
+    def run(
+        self,
+        runner: object,
+        inputs: Sequence[object],
+        buffers: Sequence[object] | None,
+        spares: list[object],
+        flag: object | None,
+        is_main_thread: bool,
+        /,
+    ) -> list[Any]: ...
 
 
-class Axis(ctypes.Structure):
-    _fields_ = (("text", c_char_p), ("size", c_int64), ("symbol", c_int32))
-
-
-class Declaration(ctypes.Structure):
-    _fields_ = (
-        ("name", c_char_p),
-        *((name, c_int32) for name in ("kind", "item_kind", "dtype", "rank")),
-        ("axes", Axis * MAX_RANK),
-    )
-
-
-class Description(ctypes.Structure):
-    """The start of a cairn_description."""
-
-    _fields_ = (
-        ("origin", c_char_p * 8),
-        ("weights_file", c_char_p),
-        ("weights", c_uint64 * 2),
-        *(
-            (f"{name}_count", c_int32)
-            for name in ("metadata", "symbol", "input", "output", "kernel", "site")
-        ),
-        ("metadata", c_void_p),
-        ("symbols", c_void_p),
-        ("inputs", POINTER(Declaration)),
-        ("outputs", POINTER(Declaration)),
-    )
-
-
-class Diagnostic(ctypes.Structure):
-    _fields_ = (("fault", c_int32), ("text", c_char_p))
-
-
-Reason = c_char * 1024
-
-
-def open_library(name: str, functions: dict[str, tuple[type | None, ...]]) -> ctypes.CDLL:
-    """Each function has its result's type, and then those of its parameters."""
+@cache
+def extension() -> Extension:
+    loader = ExtensionFileLoader("_cairn", str(PREFIX / "lib" / "_cairn.abi3.so"))
     try:
-        library = ctypes.CDLL(str(PREFIX / "lib" / name))
-    except OSError as error:
-        needed = [package for file, package in PACKAGES.items() if file in str(error)]
-        advice = "".join(f"\n  install the system package {package}" for package in needed)
-        raise Error(f"cannot load {name}: {error}{advice}") from None
-    for function, (result, *parameters) in functions.items():
-        getattr(library, function).restype = result
-        getattr(library, function).argtypes = parameters
-    return library
-
-
-@cache
-def runtime() -> ctypes.CDLL:
-    return open_library(
-        "libcairn_runtime.so.0",
-        {
-            "cairn_dtype_name": (c_char_p, c_int32),
-            "cairn_value_release": (None, c_void_p),
-            "cairn_model_load": (c_void_p, c_char_p, c_void_p),
-            "cairn_model_destroy": (None, c_void_p),
-            "cairn_model_description": (POINTER(Description), c_void_p),
-            "cairn_pool_create": (c_void_p, c_int32),
-            "cairn_runner_create": (c_void_p, c_void_p, c_void_p),
-            "cairn_runner_destroy": (None, c_void_p),
-            "cairn_runner_error": (c_char_p, c_void_p),
-            "cairn_run": (c_int32, c_void_p, c_void_p, c_int32, c_void_p, c_int32),
-        },
-    )
-
-
-@cache
-def compiler() -> ctypes.CDLL:
-    return open_library(
-        "libcairn.so.0",
-        {
-            "cairn_context_create": (c_void_p,),
-            "cairn_context_destroy": (None, c_void_p),
-            "cairn_context_error": (POINTER(Diagnostic), c_void_p),
-            "cairn_options_create": (c_void_p, c_void_p),
-            "cairn_options_set": (c_bool, c_void_p, c_char_p, c_char_p),
-            "cairn_module_load_file": (c_void_p, c_void_p, c_char_p),
-            "cairn_module_load_memory": (c_void_p, c_void_p, c_char_p, c_size_t, c_char_p),
-            "cairn_module_emit_file": (c_bool, c_void_p, c_char_p, c_char_p),
-        },
-    )
-
-
-def decode(text: bytes) -> str:
-    return text.decode(errors="surrogateescape")
-
-
-def encode(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
+        module = loader.create_module(ModuleSpec(loader.name, loader, origin=loader.path))
+    except ImportError as error:
+        raise Error(
+            f"cannot load the package's extension: {error}\n"
+            "  in a clone, run `tools/dev build` and set CAIRN_PREFIX=build"
+        ) from None
+    loader.exec_module(module)
+    return cast(Extension, module)

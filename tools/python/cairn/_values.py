@@ -1,144 +1,161 @@
-"""Between NumPy's arrays and the runtime's values. No tensor of numbers is copied on the way."""
+"""Between NumPy's arrays and the extension's values. No tensor of numbers is copied on the way."""
 
-import ctypes
-import math
-import weakref
+from collections.abc import Container, Iterable, Mapping
 from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
-from numpy.typing import NDArray
 
-from cairn._native import (
-    MAX_RANK,
-    OPTIONAL,
-    SEQUENCE,
-    STRING,
-    TENSOR,
-    Declaration,
-    RunError,
-    Tensor,
-    Value,
-    decode,
-    encode,
-    runtime,
-)
+from cairn._native import OPTIONAL, SEQUENCE, TENSOR, RunError, extension
 
-Array = NDArray[Any]
+Array = np.ndarray[Any, np.dtype[Any]]
+ONNX_NAMES = {"float32": "float", "float64": "double"}
 
 
 @cache
-def numpy_dtype(dtype: int) -> np.dtype[Any]:
-    name = decode(runtime().cairn_dtype_name(dtype))
-    return np.dtype(object if dtype == STRING else getattr(ml_dtypes, name, name))
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    if name == "string":
+        return np.dtype(object)
+    if hasattr(np, name) or name == "bool":
+        return np.dtype(name)
+    import ml_dtypes
+
+    small: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return small
 
 
-def is_signed_nibble(dtype: np.dtype[Any]) -> bool:
-    """ml_dtypes keeps only the low bits of these, and Cairn extends their sign."""
-    return dtype.name in ("int4", "int2")
+def changed_by(cast: Array, exact: Array) -> Any:
+    """Where a conversion did more than round to the nearest float."""
+    if "float" not in cast.dtype.name:
+        return cast.astype(object) != exact.astype(object)
+    return np.isfinite(exact.astype(float)) & ~np.isfinite(cast.astype(float))
 
 
-def describe(tensor: Tensor, array: Array, dtype: int) -> None:
-    if array.ndim > MAX_RANK:
-        raise RunError(f"an array has {array.ndim} dimensions; the limit is {MAX_RANK}")
-    tensor.dtype, tensor.rank, tensor.data = dtype, array.ndim, array.ctypes.data
-    tensor.shape[: array.ndim] = array.shape
-    if not array.flags.c_contiguous:
-        set_strides(tensor, array)
+class Port:
+    """An input or an output of a model."""
 
+    def __init__(
+        self, name: str, kind: int, item_kind: int, element: str, shape: list[int | str | None]
+    ) -> None:
+        self.name, self.kind, self.item_kind, self.shape = name, kind, item_kind, shape
+        self.element, self.dtype = element, numpy_dtype(element)
+        # ml_dtypes keeps only the low bits of these, and Cairn extends their sign.
+        self.is_signed_nibble = element in ("int4", "int2")
+        self.is_plain = kind == TENSOR and element != "string" and not self.is_signed_nibble
 
-def set_strides(tensor: Tensor, array: Array) -> None:
-    tensor.strided = 1
-    tensor.strides[: array.ndim] = [stride // array.itemsize for stride in array.strides]
+    @property
+    def type(self) -> str:
+        text = f"tensor({ONNX_NAMES.get(self.element, self.element.replace('_', ''))})"
+        if SEQUENCE in (self.kind, self.item_kind):
+            text = f"seq({text})"
+        return f"optional({text})" if self.kind == OPTIONAL else text
 
+    # --- Inputs
 
-class Arguments:
-    """Fills in the values of one call, and keeps alive what they point to."""
+    def argument(self, given: Any, lent: Container[int]) -> object:
+        """`lent` has the addresses of the call's buffers. A view of one keeps its strides."""
+        if self.is_plain and type(given) is np.ndarray and given.dtype is self.dtype:
+            flags = given.flags
+            if flags.c_contiguous and flags.aligned:
+                return given
+        return self._value(given, self.kind, lent)
 
-    def __init__(self, buffers: list[Array]) -> None:
-        self.buffers = buffers
-        self.kept: list[object] = []
+    def _refuse(self, fault: str) -> RunError:
+        return RunError(f"input '{self.name}' {fault}")
 
-    def fill_tensor(self, tensor: Tensor, given: object, declared: Declaration) -> None:
-        dtype = numpy_dtype(declared.dtype)
-        is_typed = isinstance(given, np.ndarray | np.generic) and declared.dtype != STRING
-        array = np.asarray(given, None if is_typed else dtype)
-        if array.dtype != dtype:
-            raise RunError(
-                f"input '{decode(declared.name)}' is {array.dtype}, but the model takes {dtype}\n"
-                f"  convert it with .astype('{dtype}')"
-            )
-        if declared.dtype == STRING:
-            texts = [text if isinstance(text, bytes) else encode(text) for text in array.flat]
-            pointers = (ctypes.c_char_p * len(texts))(*texts)
-            array = np.frombuffer(memoryview(pointers).cast("B"), np.uintp).reshape(array.shape)
-        elif is_signed_nibble(dtype):
+    def _value(self, given: Any, kind: int, lent: Container[int]) -> object:
+        if kind == OPTIONAL:
+            return [] if given is None else [self._value(given, self.item_kind, lent)]
+        if given is None:
+            raise self._refuse(f"has None where the model takes a value of {self.type}")
+        if kind == SEQUENCE:
+            if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
+                raise self._refuse(f"is a {type(given).__name__}, but the model takes a list")
+            return [self._value(item, TENSOR, ()) for item in given]
+        if isinstance(given, np.ndarray) and np.any(getattr(given, "mask", False)):
+            raise self._refuse("has masked elements\n  give them values with .filled()")
+        if self.element == "string":
+            texts = np.asarray(given, object)
+            return texts.shape, tuple(map(self._text, texts.flat))
+        array = self._numbers(given)
+        if self.is_signed_nibble:
             array = array.astype(np.int8)
         is_dense = array.flags.c_contiguous and array.flags.aligned
-        if not is_dense and not any(array.ctypes.data == b.ctypes.data for b in self.buffers):
-            array = np.array(array, order="C")
-        self.kept.append(array)
-        describe(tensor, array, declared.dtype)
+        return array if is_dense or extension().address(array) in lent else array.copy()
 
-    def fill(self, value: Value, given: Any, declared: Declaration, kind: int) -> None:
-        value.kind = kind
-        if kind == TENSOR:
-            self.fill_tensor(value.tensor, given, declared)
-            return
-        items = list(given) if kind == SEQUENCE else [] if given is None else [given]
-        values = (Value * (len(items) + 1))()
-        self.kept.append(values)
-        value.count, value.items = len(items), ctypes.addressof(values)
-        for item_value, item in zip(values, items, strict=False):
-            self.fill(
-                item_value, item, declared, declared.item_kind if kind == OPTIONAL else TENSOR
-            )
+    def _text(self, given: object) -> bytes:
+        if not isinstance(given, str | bytes):
+            raise self._refuse(f"holds a {type(given).__name__}, but the model takes strings")
+        try:
+            text = given if isinstance(given, bytes) else given.encode(errors="surrogateescape")
+        except UnicodeError as error:
+            raise self._refuse(f"holds a string that is not Unicode: {error}") from None
+        if b"\0" in text:
+            raise self._refuse("holds a string with a NUL, which Cairn's strings cannot contain")
+        return text
 
-
-def lend_buffer(tensor: Tensor, buffer: Array, declared: Declaration) -> None:
-    dtype = numpy_dtype(declared.dtype)
-    is_fit = buffer.flags.c_contiguous and buffer.flags.writeable and buffer.ndim == declared.rank
-    if not is_fit or buffer.dtype != dtype or declared.kind != TENSOR or dtype.hasobject:
-        raise RunError(
-            f"the buffer for '{decode(declared.name)}' must be a contiguous, writeable array "
-            f"of {dtype} with {declared.rank} dimensions"
+    def _numbers(self, given: Any) -> Array:
+        """Python's own numbers have no type, and are converted. Anything else must have ours."""
+        try:
+            array = np.asarray(given)
+        except (TypeError, ValueError) as error:
+            raise self._refuse(f"is not an array: {error}") from None
+        if array.dtype == self.dtype:
+            return array
+        if isinstance(given, list | tuple | range) or type(given) in (bool, int, float):
+            return self._convert(given, array)
+        raise self._refuse(
+            f"is {array.dtype}, but the model takes {self.dtype}\n"
+            f"  convert it with .astype('{self.dtype}')"
         )
-    tensor.data, tensor.capacity = buffer.ctypes.data, buffer.nbytes
-    set_strides(tensor, buffer)
+
+    def _convert(self, given: Any, exact: Array) -> Array:
+        if not np.can_cast(exact.dtype, float):
+            for item in np.asarray(given, object).flat:
+                if isinstance(item, str | bytes | complex) or not hasattr(item, "__float__"):
+                    raise self._refuse(f"holds {item!r}, but the model takes {self.dtype}")
+        if exact.dtype.kind == "f" and "int" in self.element:
+            exact = np.asarray(given, object)  # NumPy rounds large integers that are among floats
+        try:
+            with np.errstate(all="ignore"):
+                cast = exact.astype(self.dtype)
+        except (OverflowError, TypeError, ValueError) as error:
+            raise self._refuse(f"holds a number that is no {self.dtype}: {error}") from None
+        for item in exact[changed_by(cast, exact)].flat:
+            raise self._refuse(f"holds {item}, which is no {self.dtype}")
+        return cast
+
+    # --- Outputs
+
+    def check_buffer(self, buffer: Array) -> None:
+        is_fit = isinstance(buffer, np.ndarray) and buffer.flags.carray
+        if not is_fit or (buffer.dtype, buffer.ndim) != (self.dtype, len(self.shape)):
+            raise RunError(
+                f"the buffer for '{self.name}' must be a contiguous, writeable array "
+                f"of {self.dtype} with {len(self.shape)} dimensions"
+            )
+        if self.kind != TENSOR or self.element == "string":
+            raise RunError(f"output '{self.name}' is {self.type}, which takes no buffer")
+
+    def result(self, value: Any) -> Any:
+        if self.is_plain:
+            return np.ndarray(value[0], self.dtype, value[1])
+        return self._read(value, self.kind)
+
+    def _read(self, value: Any, kind: int) -> Any:
+        if kind == OPTIONAL:
+            return self._read(value[0], self.item_kind) if value else None
+        if kind == SEQUENCE:
+            return [self._read(item, TENSOR) for item in value]
+        shape, contents = value
+        if self.element == "string":
+            return np.array(contents, object).reshape(shape)
+        if self.is_signed_nibble:
+            return np.ndarray(shape, np.int8, contents).astype(self.dtype)
+        return np.ndarray(shape, self.dtype, contents)
 
 
-def filled_part(buffer: Array, tensor: Tensor) -> Array:
-    corner: Any = (*map(slice, tensor.shape[: buffer.ndim]), ...)
+def filled_part(buffer: Array, shape: list[int]) -> Array:
+    corner: Any = (*map(slice, shape), ...)
     part: Array = buffer[corner]
     return part
-
-
-class Result:
-    """An output, which is released when the last array that looks at it goes."""
-
-    def __init__(self, value: Value) -> None:
-        self.value = Value.from_buffer_copy(value)
-        weakref.finalize(
-            self, runtime().cairn_value_release, ctypes.byref(self.value)
-        ).atexit = False
-
-    def read_tensor(self, tensor: Tensor) -> Array:
-        shape, dtype = tensor.shape[: tensor.rank], numpy_dtype(tensor.dtype)
-        count = math.prod(shape)
-        if not count:
-            return np.empty(shape, dtype)
-        if tensor.dtype == STRING:
-            texts = (ctypes.c_char_p * count).from_address(tensor.data)
-            return np.array(list(map(decode, texts)), object).reshape(shape)
-        memory = (ctypes.c_char * (count * dtype.itemsize)).from_address(tensor.data)
-        memory.owner = self  # type: ignore[attr-defined]
-        array = np.frombuffer(memoryview(memory), dtype).reshape(shape)
-        return array.view(np.int8).astype(dtype) if is_signed_nibble(dtype) else array
-
-    def read(self, value: Value) -> Any:
-        if value.kind == TENSOR:
-            return self.read_tensor(value.tensor)
-        values = (Value * value.count).from_address(value.items) if value.count else ()
-        items = [self.read(item) for item in values]
-        return items if value.kind == SEQUENCE else items[0] if items else None

@@ -1,0 +1,61 @@
+// Compiles one model for the Python package. As a process of its own it can be stopped at once, it
+// gives all of its memory back, and it keeps LLVM away from any other that the program has loaded.
+//
+//   cairn-worker FOLDER MODEL DESCRIPTOR [OPTION VALUE]...
+//
+// MODEL is a path. If DESCRIPTOR is not empty, the model is the contents of that open file, and
+// MODEL is only its name, if anything. FOLDER is an empty one to work in. Each answer ends with a
+// NUL, and its first letter tells its kind.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "cairn/compiler.h"
+
+enum { FOLDER = 1, MODEL, DESCRIPTOR, OPTIONS };
+enum { ARTIFACT = 'A', ERROR = 'E' };
+
+static void answer(int kind, const char *text) {
+  printf("%c%s%c", kind, text, 0);
+  (void)fflush(stdout);
+}
+
+/// NULL if the model is in a file of its own.
+static const void *map_model(const char *descriptor, size_t *size) {
+  if (!*descriptor) return NULL;
+  int file = (int)strtol(descriptor, NULL, 10);
+  struct stat status;
+  if (fstat(file, &status) != 0 || !status.st_size) return "";
+  void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_SHARED, file, 0);
+  if (bytes == MAP_FAILED) {
+    answer(ERROR, "there is not enough memory to read the model");
+    exit(1);
+  }
+  *size = (size_t)status.st_size;
+  return bytes;
+}
+
+int main(int count, char **words) {
+  if (count < OPTIONS) return 2;
+  cairn_context *context = cairn_context_create();
+  cairn_options *options = cairn_options_create(context);
+  for (int k = OPTIONS; k + 1 < count; k += 2) cairn_options_set(options, words[k], words[k + 1]);
+
+  size_t size = 0;
+  const void *bytes = map_model(words[DESCRIPTOR], &size);
+  const char *name = bytes && !*words[MODEL] ? NULL : words[MODEL];
+  cairn_module *module = bytes ? cairn_module_load_memory(options, bytes, size, name)
+                               : cairn_module_load_file(options, name);
+  // A large model's weights file is named after the artifact, and must clash with no other.
+  char *path;
+  if (asprintf(&path, "%s/%s.so", words[FOLDER], basename(words[FOLDER])) < 0) return 1;
+  if (cairn_module_emit_file(module, "shared", path))
+    answer(ARTIFACT, path);
+  else
+    answer(ERROR, cairn_context_error(context)->text);
+  free(path);
+  cairn_context_destroy(context);
+  return 0;
+}

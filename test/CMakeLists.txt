@@ -24,5 +24,6 @@ add_subdirectory(unit)
 add_subdirectory(fuzz/parsers)
 
 add_executable(operator_page docs/operator_page.c)
-
+target_compile_definitions(operator_page PRIVATE
+                           SCHEMAS="${CMAKE_CURRENT_SOURCE_DIR}/frontends/onnx/schemas.txt")
 target_link_libraries(operator_page PRIVATE cairn_frontend)

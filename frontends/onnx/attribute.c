@@ -146,9 +146,10 @@ void copy_attributes(Node *node, Op *op) {
 }
 
 Element element_attribute(Node *node, const char *name, Element fallback) {
-  if (!has_attribute(node, name)) return fallback;
+  int64_t number = int_attribute(node, name, NO_ELEMENT);
+  if (!number && fallback) return fallback;
   const char *what = arena_printf(node->b->ctx->arena, "the type in attribute '%s'", name);
-  return read_element(node->b, int_attribute(node, name, fallback), what);
+  return read_element(node->b, number, what);
 }
 
 int choice_attribute(Node *node, const char *name, const char *const *choices) {

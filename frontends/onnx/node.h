@@ -147,6 +147,7 @@ Ints ints_attribute(Node *node, const char *name);
 Reals reals_attribute(Node *node, const char *name);
 Texts texts_attribute(Node *node, const char *name);
 Value *tensor_attribute(Node *node, const char *name);
+/// A 0, which ONNX calls undefined, counts as absent. With NO_ELEMENT as the fallback, that fails.
 Element element_attribute(Node *node, const char *name, Element fallback);
 /// The position of its text in a list that ends with NULL, and whose first entry is the default.
 int choice_attribute(Node *node, const char *name, const char *const *choices);

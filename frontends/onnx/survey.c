@@ -5,7 +5,7 @@
 
 #include "frontends/onnx/importer.h"
 
-enum { NEWEST_OPSET = 27, FIRST_FORMAT_WITH_OPSETS = 3 };
+enum { NEWEST_OPSET = 29, FIRST_FORMAT_WITH_OPSETS = 3 };
 
 typedef struct Unsupported {
   const char *description;
@@ -31,8 +31,9 @@ static void check_opsets(Context *ctx, Opsets opsets) {
   if (version < 0 || version > NEWEST_OPSET)
     fail(ctx, NULL,
          "the model uses opset %" PRId64 ", but Cairn knows opsets 1 to %d\n"
-         "  export it for an older opset, or convert it with onnx.version_converter",
-         version, NEWEST_OPSET);
+         "  export it for an older opset, or convert it in Python:\n"
+         "  onnx.save(onnx.version_converter.convert_version(onnx.load(PATH), %d), NEW_PATH)",
+         version, NEWEST_OPSET, NEWEST_OPSET);
 }
 
 static void note_unsupported(Survey *s, const NodeProto *node, int64_t version) {

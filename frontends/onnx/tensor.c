@@ -166,16 +166,20 @@ static const Blob *string_handles(Stored *t) {
 
 // --- Elements
 
-static int stored_bits(Element element) {
-  return element == BOOL ? 8 : element_info(element)->bits;
+/// In a list, an integer holds as many whole elements as fit in a byte.
+static int stored_bits(Element element, bool is_listed) {
+  int bits = element_info(element)->bits;
+  return element == BOOL ? 8 : is_listed && bits < 8 ? 8 / (8 / bits) : bits;
 }
 
 /// Gives each element a byte of its own, and makes each bool 0 or 1.
-static const Blob *unpack(Stored *t, const Blob *packed) {
-  int bits = stored_bits(t->element), sign = is_signed(t->element) ? 1 << (bits - 1) : 0;
+static const Blob *unpack(Stored *t, const Blob *packed, int bits) {
+  int sign = is_signed(t->element) ? 1 << (bits - 1) : 0;
   Blob *blob = blob_allocate(t->b->ctx, t->b->location, (size_t)t->count);
   for (int64_t k = 0; blob && k < t->count; k++) {
-    int value = ((const uint8_t *)packed->bytes)[k * bits / 8] >> k * bits % 8 & ((1 << bits) - 1);
+    const uint8_t *bytes = packed->bytes; // an element may lie across two
+    int pair = bytes[k * bits / 8] | bytes[((k + 1) * bits - 1) / 8] << 8;
+    int value = pair >> k * bits % 8 & ((1 << bits) - 1);
     ((uint8_t *)blob->bytes)[k] = t->element == BOOL ? value != 0 : (value ^ sign) - sign;
   }
   return blob;
@@ -206,9 +210,10 @@ static const Blob *read_elements(Stored *t) {
   t->element = read_element(t->b, p->data_type, t->title);
   if (!read_shape(t, p->dims, p->n_dims)) return NULL;
 
-  uint64_t expected = ((uint64_t)t->count * (uint64_t)stored_bits(t->element) + 7) / 8;
   bool is_external = p->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL;
   bool is_listed = p->n_int32_data || p->n_int64_data || p->n_uint64_data;
+  int bits = stored_bits(t->element, is_listed && !is_external);
+  uint64_t expected = ((uint64_t)t->count * (uint64_t)bits + 7) / 8;
   const Blob *bytes = t->element == STRING ? string_handles(t)
                       : is_external        ? external_bytes(t, expected)
                       : is_listed          ? listed_bytes(t)
@@ -219,7 +224,7 @@ static const Blob *read_elements(Stored *t) {
            t->title, bytes->size, t->count, element_name(t->element), expected);
     return NULL;
   }
-  return t->element == BOOL || stored_bits(t->element) < 8 ? unpack(t, bytes) : bytes;
+  return t->element == BOOL || bits < 8 ? unpack(t, bytes, bits) : bytes;
 }
 
 Value *read_tensor(Builder *b, Storage *storage, const TensorProto *tensor) {
@@ -231,11 +236,12 @@ Value *read_tensor(Builder *b, Storage *storage, const TensorProto *tensor) {
 // --- Sparse tensors
 
 /// Where the k-th value goes, or -1. It has one index into all the elements, or one for each axis.
-static int64_t sparse_offset(const Stored *dense, const Blob *indices, int64_t k, int width) {
+static int64_t sparse_offset(const Stored *dense, Element type, const Blob *indices, int64_t k,
+                             int width) {
   int64_t offset = 0;
   for (int axis = 0; axis < width; axis++) {
     int64_t size = width == 1 ? dense->count : dense->shape.at[axis]->constant;
-    int64_t index = scalar_load(I64, indices->bytes, k * width + axis).integer;
+    int64_t index = scalar_load(type, indices->bytes, k * width + axis).integer;
     if (index < 0 || index >= size) return -1;
     offset = offset * size + index;
   }
@@ -252,14 +258,14 @@ Value *read_sparse_tensor(Builder *b, Storage *storage, const SparseTensorProto 
   if (!value_bytes || !index_bytes || !read_shape(&dense, sparse->dims, sparse->n_dims))
     return b->ctx->poison;
   int width = indices.shape.rank == 2 && dense.shape.rank ? dense.shape.rank : 1;
-  if (indices.element != I64 || indices.count != values.count * width)
+  if (!is_integer(indices.element) || indices.count != values.count * width)
     return refuse(b, "the indices of sparse %s do not match its values", dense.title);
 
   int64_t size = element_bytes(dense.element);
   Blob *blob = blob_allocate(b->ctx, b->location, (size_t)(dense.count * size));
   if (!blob) return b->ctx->poison;
   for (int64_t k = 0; k < values.count; k++) {
-    int64_t offset = sparse_offset(&dense, index_bytes, k, width);
+    int64_t offset = sparse_offset(&dense, indices.element, index_bytes, k, width);
     if (offset < 0) return refuse(b, "sparse %s has an index outside its shape", dense.title);
     memcpy((char *)blob->bytes + offset * size, (const char *)value_bytes->bytes + k * size,
            (size_t)size);

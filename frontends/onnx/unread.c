@@ -1,17 +1,25 @@
 // What an operator may leave unread, and why. Anything else that it leaves is refused by name, so
 // an attribute that a later ONNX adds cannot turn into a wrong answer.
-#include "frontends/onnx/unread.h"
-
 #include <string.h>
 
 #include "frontends/onnx/importer.h"
+
+/// Attributes, or an input, that some operators may leave unread.
+typedef struct Skip {
+  const char *operators; // with spaces between them; NULL for all
+  const char *names;     // of the attributes, likewise; or what the input is called
+  const char *reason;
+  const char *domain; // NULL for ONNX's own
+  int input;          // its position, which is never 0; 0 for attributes
+  const char *only;   // the one value that is safe, as text; NULL if all are
+} Skip;
 
 #define REDUCTIONS                                                                                 \
   "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "      \
   "ReduceSum ReduceSumSquare"
 #define SKIP(who, what, ...) {.operators = (who), .names = (what), .reason = __VA_ARGS__}
 
-const Skip skips[] = {
+static const Skip skips[] = {
     // Hints, and choices that Cairn's way satisfies whatever they are.
     SKIP(NULL, "consumed_inputs", "A hint about memory, from the first opsets"),
     SKIP("Add And Div Equal Gemm Greater Less Mul Or Pow Sub Xor", "broadcast",
@@ -61,8 +69,7 @@ const Skip skips[] = {
     SKIP("Split", "num_outputs", "Listed sizes take its place"),
     SKIP("SplitToSequence", "keepdims", "With sizes given, the axis always stays"),
     SKIP("StringNormalizer", "is_case_sensitive", "Only stop words use it"),
-    SKIP("TfIdfVectorizer", "pool_int64s weights",
-         "A pool of strings takes the place of the first, and mode TF has no weights"),
+    SKIP("TfIdfVectorizer", "pool_int64s", "A pool of strings takes its place"),
     SKIP("LabelEncoder", "default_float default_int64 default_string",
          "Only the one of the values' type counts", .domain = ML),
 

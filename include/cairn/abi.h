@@ -23,7 +23,7 @@ enum {
   CAIRN_ALIGNMENT = 64, // of the arena and of the allocator's blocks
 };
 
-/// Numbered as in ONNX. Bools and the 4-bit and 2-bit types take a byte each, the signed ones
+/// Numbered as in ONNX. Bools and the types of under 8 bits take a byte each, the signed ones
 /// sign-extended. A string is a 64-bit handle.
 typedef enum cairn_dtype {
   CAIRN_F32 = 1,
@@ -50,6 +50,8 @@ typedef enum cairn_dtype {
   CAIRN_F8E8M0 = 24,
   CAIRN_U2 = 25,
   CAIRN_I2 = 26,
+  CAIRN_F6E2M3 = 27,
+  CAIRN_F6E3M2 = 28,
 } cairn_dtype;
 
 /// An input needs `dtype`, `rank`, `shape` and `data`, aligned as one element is.

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/// Numbered as in ONNX and in `cairn_dtype`. In memory, BOOL and the 4-bit and 2-bit types take a
+/// Numbered as in ONNX and in `cairn_dtype`. In memory, BOOL and the types of under 8 bits take a
 /// byte each (the signed ones sign-extended), and a STRING is a 64-bit handle.
 typedef enum Element {
   NO_ELEMENT = 0,
@@ -33,7 +33,9 @@ typedef enum Element {
   F8E8M0 = 24,
   U2 = 25,
   I2 = 26,
-  INDEX = 27, // a size or a position, with no width until `legalize-index`
+  F6E2M3 = 27,
+  F6E3M2 = 28,
+  INDEX = 29, // a size or a position, with no width until `legalize-index`
   ELEMENT_END
 } Element;
 

@@ -22,7 +22,9 @@ Pattern *cairn_pattern_create(const char *expression) {
     free(p);
     return NULL;
   }
-  uint32_t options = PCRE2_ANCHORED | PCRE2_ENDANCHORED | PCRE2_MATCH_INVALID_UTF;
+  // The last two give ^ and $ the meaning that they have in RE2.
+  uint32_t options =
+      PCRE2_ANCHORED | PCRE2_ENDANCHORED | PCRE2_UTF | PCRE2_ALT_CIRCUMFLEX | PCRE2_DOLLAR_ENDONLY;
   p->code = FUNCTION(p, pcre2_compile)((PCRE2_SPTR)expression, PCRE2_ZERO_TERMINATED, options,
                                        &(int){0}, &(PCRE2_SIZE){0}, NULL);
   p->data = FUNCTION(p, pcre2_match_data_create)(1, NULL);
@@ -39,8 +41,22 @@ void cairn_pattern_destroy(Pattern *p) {
   free(p);
 }
 
+/// Follows all ways through the pattern at once, so its time cannot explode as backtracking's can.
+static int match_breadth_first(const Pattern *p, const char *text) {
+  enum { WORKSPACE = 1 << 16 };
+  int *workspace = malloc(WORKSPACE * sizeof *workspace);
+  int outcome = workspace
+                    ? FUNCTION(p, pcre2_dfa_match)(p->code, (PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED,
+                                                   0, 0, p->data, NULL, workspace, WORKSPACE)
+                    : PCRE2_ERROR_NOMEMORY;
+  free(workspace);
+  return outcome;
+}
+
 int cairn_pattern_matches(const Pattern *p, const char *text) {
   int outcome = FUNCTION(p, pcre2_match)(p->code, (PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED, 0, 0,
                                          p->data, NULL);
-  return outcome >= 0 ? 1 : outcome == PCRE2_ERROR_NOMATCH ? 0 : -1;
+  if (outcome == PCRE2_ERROR_MATCHLIMIT) outcome = match_breadth_first(p, text);
+  bool is_garbled = outcome <= PCRE2_ERROR_UTF8_ERR1 && outcome >= PCRE2_ERROR_UTF8_ERR21;
+  return outcome >= 0 ? 1 : outcome == PCRE2_ERROR_NOMATCH || is_garbled ? 0 : -1;
 }

@@ -40,6 +40,8 @@ static const DtypeInfo dtypes[] = {
     [CAIRN_F8E8M0] = {"float8_e8m0fnu", 1},
     [CAIRN_U2] = {"uint2", 1},
     [CAIRN_I2] = {"int2", 1},
+    [CAIRN_F6E2M3] = {"float6_e2m3fn", 1},
+    [CAIRN_F6E3M2] = {"float6_e3m2fn", 1},
 };
 
 static DtypeInfo dtype_info(int32_t dtype) {

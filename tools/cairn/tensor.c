@@ -44,6 +44,8 @@ static const Format formats[] = {
     [CAIRN_F8E5M2FNUZ] = {FLOAT, 8, 2, 16, 0x7f, .nan_is_minus_zero = true},
     [CAIRN_F8E4M3FNUZ] = {FLOAT, 8, 3, 8, 0x7f, .nan_is_minus_zero = true},
     [CAIRN_F8E4M3FN] = {FLOAT, 8, 3, 7, .largest = 0x7e},
+    [CAIRN_F6E2M3] = {FLOAT, 6, 3, 1, .largest = 0x1f},
+    [CAIRN_F6E3M2] = {FLOAT, 6, 2, 3, .largest = 0x1f},
     [CAIRN_F4E2M1] = {FLOAT, 4, 1, 1, .largest = 0x7},
     [CAIRN_F8E8M0] = {FLOAT, 8, 0, 127, .largest = 0xfe}, // a power of two: no sign and no zero
 };

@@ -10,8 +10,8 @@ static Value *where_negative(Builder *b, Value *x, Value *replacement) {
 
 static Value *one_plus(Builder *b, Value *x) { return binary_real(b, OP_ADD, x, 1); }
 
-/// log(1 + x) for a small x too: the quotient makes up for what rounding 1 + x has lost.
-static Value *log_one_plus(Builder *b, Value *x) {
+/// The quotient makes up for what rounding 1 + x has lost.
+Value *log_one_plus(Builder *b, Value *x) {
   Value *sum = one_plus(b, x), *kept = binary_real(b, OP_SUB, sum, 1);
   return choose(b, binary_real(b, OP_EQ, kept, 0), x,
                 multiply(b, unary(b, OP_LOG, sum), divide(b, x, kept)));
@@ -55,10 +55,11 @@ Value *gelu(Builder *b, Value *x) {
   return multiply(b, scaled(b, x, 0.5), one_plus(b, unary(b, OP_ERF, scaled(b, x, M_SQRT1_2))));
 }
 
+/// (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel where u is negative.
 Value *tanh_gelu(Builder *b, Value *x) {
-  double slope = sqrt(M_2_PI);
+  double slope = -2 * sqrt(M_2_PI);
   Value *factor = binary_real(b, OP_ADD, scaled(b, square(b, x), 0.044715 * slope), slope);
-  return multiply(b, scaled(b, x, 0.5), one_plus(b, unary(b, OP_TANH, multiply(b, x, factor))));
+  return divide(b, x, one_plus(b, unary(b, OP_EXP, multiply(b, x, factor))));
 }
 
 static Value *celu(Builder *b, Value *x, double alpha) {
@@ -205,6 +206,30 @@ static Value *import_gelu(Node *node) {
   return (by_tanh ? tanh_gelu : gelu)(node->b, input(node, 0));
 }
 
+/// The activation of a gate, times a value of the same shape.
+static Value *gated(Node *node, Value *gate) {
+  return multiply(node->b, gate, with_shape(node->b, input(node, 1), shape_of(gate), "input B"));
+}
+
+static Value *import_geglu(Node *node) { return gated(node, import_gelu(node)); }
+static Value *import_swiglu(Node *node) { return gated(node, import_swish(node)); }
+
+static Value *import_log1p(Node *node) {
+  Builder *b = node->b;
+  Value *x = input(node, 0);
+  return choose(b, binary_real(b, OP_EQ, x, INFINITY), x, log_one_plus(b, x));
+}
+
+/// Near 0, the quotient makes up for what rounding exp(x) has lost.
+static Value *import_expm1(Node *node) {
+  Builder *b = node->b;
+  Value *x = input(node, 0), *power = unary(b, OP_EXP, x),
+        *plain = binary_real(b, OP_SUB, power, 1);
+  Value *near = choose(b, binary_real(b, OP_EQ, plain, 0), x,
+                       multiply(b, plain, divide(b, x, unary(b, OP_LOG, power))));
+  return choose(b, binary_real(b, OP_LT, unary(b, OP_ABS, x), 1), near, plain);
+}
+
 static Value *import_shrink(Node *node) {
   Builder *b = node->b;
   Element element = element_of(input(node, 0));
@@ -232,10 +257,13 @@ const Operator activation_operators[] = {
     OPERATOR("Celu", 1, 1, import_celu, .widens = true),
     OPERATOR("Clip", 1, 3, import_clip, .widens = true),
     OPERATOR("Elu", 1, 1, import_elu, .widens = true),
+    OPERATOR("Expm1", 1, 1, import_expm1, .widens = true),
+    OPERATOR("GeGLU", 2, 2, import_geglu, .widens = true),
     OPERATOR("Gelu", 1, 1, import_gelu, .widens = true),
     OPERATOR("HardSigmoid", 1, 1, import_hard_sigmoid, .widens = true),
     OPERATOR("HardSwish", 1, 1, import_hard_swish, .widens = true),
     OPERATOR("LeakyRelu", 1, 1, import_leaky_relu, .widens = true),
+    OPERATOR("Log1p", 1, 1, import_log1p, .widens = true),
     OPERATOR("Mish", 1, 1, import_mish, .widens = true),
     OPERATOR("PRelu", 2, 2, import_prelu, .widens = true),
     OPERATOR("Relu", 1, 1, import_relu, .widens = true),
@@ -244,6 +272,7 @@ const Operator activation_operators[] = {
     OPERATOR("Sigmoid", 1, 1, import_sigmoid, .widens = true),
     OPERATOR("Softplus", 1, 1, import_softplus, .widens = true),
     OPERATOR("Softsign", 1, 1, import_softsign, .widens = true),
+    OPERATOR("SwiGLU", 2, 2, import_swiglu, .widens = true),
     OPERATOR("Swish", 1, 1, import_swish, .widens = true),
     OPERATOR("ThresholdedRelu", 1, 1, import_thresholded_relu, .widens = true),
     {0},

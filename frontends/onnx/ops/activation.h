@@ -3,6 +3,9 @@
 
 #include "frontends/onnx/node.h"
 
+/// log(1 + x), accurate for a small x too. Not for an infinite one.
+Value *log_one_plus(Builder *b, Value *x);
+
 Value *relu(Builder *b, Value *x);
 Value *leaky_relu(Builder *b, Value *x, double alpha);
 Value *thresholded_relu(Builder *b, Value *x, double alpha);

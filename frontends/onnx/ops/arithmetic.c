@@ -60,7 +60,10 @@ static Value *import_mod(Node *node) {
   if (int_attribute(node, "fmod", 0)) return rest;
   Value *signs_differ =
       apply(b, OP_XOR, binary_real(b, OP_LT, rest, 0), binary_real(b, OP_LT, y, 0));
-  return where(b, both(b, signs_differ, binary_real(b, OP_NE, rest, 0)), add(b, rest, y), rest);
+  Value *zero = like(b, y, 0);
+  if (is_float(element_of(y))) zero = choose(b, less(b, y, zero), like(b, y, -0.0), zero);
+  return where(b, binary_real(b, OP_EQ, rest, 0), zero,
+               where(b, signs_differ, add(b, rest, y), rest));
 }
 
 static Value *import_bit_shift(Node *node) {

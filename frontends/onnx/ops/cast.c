@@ -52,7 +52,7 @@ static Value *convert(Node *node, Element to) {
 /// Before opset 6, the type is given by its name.
 static Value *import_cast(Node *node) {
   required_attribute(node, "to");
-  if (node->opset >= 6) return convert(node, element_attribute(node, "to", F32));
+  if (node->opset >= 6) return convert(node, element_attribute(node, "to", NO_ELEMENT));
   int position =
       choice_attribute(node, "to",
                        CHOICES("FLOAT", "UINT8", "INT8", "UINT16", "INT16", "INT32", "INT64",
@@ -66,7 +66,7 @@ static Value *import_bit_cast(Node *node) {
   Builder *b = node->b;
   required_attribute(node, "to");
   Value *x = input(node, 0);
-  Element from = element_of(x), to = element_attribute(node, "to", F32);
+  Element from = element_of(x), to = element_attribute(node, "to", NO_ELEMENT);
   int bits = from == BOOL ? 8 : element_info(from)->bits;
   if (from == STRING || to == STRING || bits != (to == BOOL ? 8 : element_info(to)->bits))
     return reject(node, "the bits of %s cannot be read as %s", element_name(from),
@@ -86,5 +86,8 @@ const Operator cast_operators[] = {
     OPERATOR("Cast", 1, 1, import_cast),
     OPERATOR("CastLike", 2, 2, import_cast_like),
     OPERATOR("Identity", 1, 1, import_identity),
+    // ONNX Runtime marks copies between devices with these, in the graphs that it saves.
+    OPERATOR("MemcpyFromHost", 1, 1, import_identity),
+    OPERATOR("MemcpyToHost", 1, 1, import_identity),
     {0},
 };

@@ -96,43 +96,67 @@ static Shape transposed_space(Node *node, Sliding *s, Shape space) {
   return space;
 }
 
-/// [groups, c, f, kernel...] as the weights of one convolution that computes every phase:
+/// Along each axis, a run of phases that have the same number of taps.
+typedef struct Runs {
+  Shape first, count, taps;
+} Runs;
+
+/// [groups, c, f, kernel...] as the weights of one convolution that computes these phases:
 /// [taps..., c, groups, phases..., f], with the taps reversed.
-static Value *weights_by_phase(Builder *b, Value *weights, const Sliding *s) {
+static Value *weights_by_phase(Builder *b, Value *weights, const Sliding *s, const Runs *runs) {
   int count = s->kernel.rank;
-  Shape taps = NO_SHAPE, phases = NO_SHAPE;
   Index source =
       SHAPE(dim_axis(b->ctx, count + 1), dim_axis(b->ctx, count), dim_axis(b->ctx, 2 * count + 2));
   for (int k = 0; k < count; k++) {
-    Phases p = phases_along(s, k);
-    shape_push(&taps, p.taps);
-    shape_push(&phases, p.count);
-    const Dim *tap = dim_sub(dim_add_int(p.taps, -1), dim_axis(b->ctx, k));
-    shape_push(&source, dim_add(dim_axis(b->ctx, count + 2 + k), dim_mul_int(tap, p.tap_step)));
+    const Dim *phase = dim_add(runs->first.at[k], dim_axis(b->ctx, count + 2 + k));
+    const Dim *tap = dim_sub(dim_add_int(runs->taps.at[k], -1), dim_axis(b->ctx, k));
+    shape_push(&source, dim_add(phase, dim_mul_int(tap, phases_along(s, k).tap_step)));
   }
-  Shape shape = shape_join(taps, SHAPE(size_of(weights, 1), size_of(weights, 0)));
-  shape = shape_join(shape, shape_join(phases, SHAPE(size_of(weights, 2))));
+  Shape shape = shape_join(runs->taps, SHAPE(size_of(weights, 1), size_of(weights, 0)));
+  shape = shape_join(shape, shape_join(runs->count, SHAPE(size_of(weights, 2))));
   return view_filled(b, weights, shape, source, (Scalar){0});
 }
 
-/// [n, windows..., groups, phases..., f]
-static Value *convolve_phases(Builder *b, Value *x, Value *weights, const Sliding *s) {
+static Value *convolve_runs(Builder *b, Value *x, Value *weights, const Sliding *s,
+                            const Runs *runs) {
   int count = s->kernel.rank;
   Window window = {0};
   for (int k = 0; k < count; k++) {
     Phases p = phases_along(s, k);
     PUSH(b->ctx->arena, window.strides, 1);
     PUSH(b->ctx->arena, window.dilations, p.window_step);
-    shape_push(&window.pad_before, dim_mul_int(dim_add_int(p.taps, -1), p.window_step));
-    shape_push(&window.result, dim_add(size_of(x, 2 + k), window.pad_before.at[k]));
+    shape_push(&window.pad_before, dim_mul_int(dim_add_int(runs->taps.at[k], -1), p.window_step));
+    const Dim *overhang = dim_mul_int(dim_add_int(p.taps, -1), p.window_step);
+    shape_push(&window.result, dim_add(size_of(x, 2 + k), overhang));
   }
   int64_t groups = size_of(weights, 0)->constant;
-  weights = weights_by_phase(b, weights, s);
+  weights = weights_by_phase(b, weights, s, runs);
   Shape filters = shape_slice(shape_of(weights), count + 1, rank_of(weights));
   Shape flat = shape_slice(shape_of(weights), 0, count + 1);
   shape_push(&flat, shape_product(b->ctx, filters));
   Value *y = conv(b, channels_last(b, x), reshape(b, weights, flat), window, groups);
   return reshape(b, y, shape_join(shape_slice(shape_of(y), 0, count + 1), filters));
+}
+
+/// [n, windows..., groups, phases..., f], for the runs chosen so far and all phases of the other
+/// axes. The last phases of an axis may have a tap fewer, and get a convolution of their own: a
+/// weight of 0 in that tap's place would carry a NaN to results that it does not reach.
+static Value *convolve_phases(Builder *b, Value *x, Value *weights, const Sliding *s, Runs runs) {
+  int axis = runs.taps.rank;
+  if (b->ctx->failed) return b->ctx->poison;
+  if (axis == s->kernel.rank) return convolve_runs(b, x, weights, s, &runs);
+  Phases p = phases_along(s, axis);
+  const Dim *full = dim_add_int(dim_mod_int(dim_add_int(s->kernel.at[axis], -1), p.tap_step), 1);
+  shape_push(&runs.first, number(b, 0));
+  shape_push(&runs.count, full);
+  shape_push(&runs.taps, p.taps);
+  Value *y = convolve_phases(b, x, weights, s, runs);
+  if (dim_proves_le(p.count, full)) return y;
+  runs.first.at[axis] = full;
+  runs.count.at[axis] = dim_max_int(dim_sub(p.count, full), 0);
+  runs.taps.at[axis] = dim_max_int(dim_add_int(p.taps, -1), 1);
+  Value *rest = convolve_phases(b, x, weights, s, runs);
+  return concat(b, VALUES(y, rest), s->kernel.rank + 2 + axis);
 }
 
 /// An ordinary convolution for each phase, whose results are interleaved.
@@ -161,7 +185,7 @@ static Value *import_conv_transpose(Node *node) {
   Shape grouped = with_size(shape_of(weights), 0, dim_floordiv_int(channels, groups));
   weights = reshape(b, weights, with_new_axis(grouped, 0, number(b, groups)));
   if (has_failed(node)) return weights;
-  Value *y = convolve_phases(b, x, weights, &s);
+  Value *y = convolve_phases(b, x, weights, &s, (Runs){0});
 
   Index windows = identity_index(b->ctx, 1), phases = NO_SHAPE;
   for (int k = 0; k < space.rank; k++) {

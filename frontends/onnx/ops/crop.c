@@ -165,6 +165,7 @@ static Value *import_trilu(Node *node) {
 
 const Operator crop_operators[] = {
     OPERATOR("CenterCropPad", 2, 2, import_center_crop_pad),
+    OPERATOR("DynamicSlice", 3, 4, import_slice), // retired
     OPERATOR("Pad", 1, 4, import_pad),
     OPERATOR("Slice", 1, 5, import_slice),
     OPERATOR("Trilu", 1, 2, import_trilu),

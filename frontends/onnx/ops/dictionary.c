@@ -144,7 +144,7 @@ static Value *import_one_hot_encoder(Node *node) {
 // --- TfIdfVectorizer. Its n-grams form a trie, which each position of the input walks down.
 
 typedef struct Trie {
-  Entries tokens, edges, columns; // a token's number; a node's child for a token; a node's column
+  Entries tokens, edges, grams; // a token's number; a node's child for a token; a node's n-gram
   Map known_tokens, known_edges;
   int64_t token_limit;
 } Trie;
@@ -160,7 +160,7 @@ static int64_t number_key(Context *ctx, Entries *entries, Map *known, int64_t ke
   return *found;
 }
 
-static Trie read_trie(Node *node, Ints columns) {
+static Trie read_trie(Node *node, int count) {
   Context *ctx = node->b->ctx;
   Ints pool = known_keys(node, typed_list(node, "pool"), input(node, 0)),
        starts = ints_attribute(node, "ngram_counts");
@@ -168,22 +168,22 @@ static Trie read_trie(Node *node, Ints columns) {
   FOR_EACH (start, starts) {
     int length = start_at + 1;
     int64_t end = min_int(length < starts.count ? starts.items[length] : pool.count, pool.count);
-    for (int64_t at = start; at >= 0 && at <= end - length && t.columns.count < columns.count;
-         at += length) {
+    for (int64_t at = start; at >= 0 && at <= end - length && t.grams.count < count; at += length) {
       int64_t place = 0;
       for (int k = 0; k < length; k++) {
         int64_t token = number_key(ctx, &t.tokens, &t.known_tokens, pool.items[at + k]);
         place = number_key(ctx, &t.edges, &t.known_edges, place * t.token_limit + token);
       }
-      PUSH(ctx->arena, t.columns, (Entry){place, columns.items[t.columns.count]});
+      Entry gram = {place, t.grams.count};
+      PUSH(ctx->arena, t.grams, gram);
     }
   }
-  if (t.columns.count != columns.count)
-    reject(node, "its pool has %d n-grams, but it has %d indexes", t.columns.count, columns.count);
+  if (t.grams.count != count)
+    reject(node, "its pool has %d n-grams, but it has %d indexes", t.grams.count, count);
   return t;
 }
 
-/// For each row, the column of the n-gram that starts at each place, with each skip, or -1.
+/// For each row, the number of the n-gram that starts at each place, with each skip, or -1.
 static Values find_grams(Node *node, const Trie *t, Value *rows) {
   Builder *b = node->b;
   Value *tokens = look_up(b, t->tokens, keys_of(b, rows), 0);
@@ -201,22 +201,32 @@ static Values find_grams(Node *node, const Trie *t, Value *rows) {
     Value *next = view_filled(b, tokens, with_new_axis(shape_of(rows), 1, k ? skips : number(b, 1)),
                               SHAPE(dim_axis(b->ctx, 0), at), (Scalar){0});
     place = look_up(b, t->edges, add(b, binary_int(b, OP_MUL, place, t->token_limit), next), -1);
-    if (k + 1 >= shortest) PUSH(b->ctx->arena, found, look_up(b, t->columns, place, -1));
+    if (k + 1 >= shortest) PUSH(b->ctx->arena, found, look_up(b, t->grams, place, -1));
   }
   return found;
 }
 
-static Value *count_columns(Builder *b, Values found, Shape shape) {
+/// Each n-gram that is found adds its weight to its column or, in mode IDF, puts it there.
+static Value *count_columns(Node *node, Values found, Value *columns, Shape shape) {
+  enum { TF, IDF };
+  Builder *b = node->b;
+  int mode = choice_attribute(node, "mode", CHOICES("TF", "IDF", "TFIDF"));
+  Reals listed = reals_attribute(node, "weights");
+  Value *weights =
+      mode != TF && listed.count ? list_of_reals(b, listed) : filled(b, F32, shape_of(columns), 1);
+  weights = with_shape(b, weights, shape_of(columns), "the list of weights");
   Procedure p = begin_procedure(b, TYPES(tensor_type(b->ctx, F32, shape)));
   Value *counts = p.buffers.items[0];
   Nest each = begin_nest(b, LOOP_INDEPENDENT, shape, NO_VALUES);
   store(b, scalar(b, F32, 0), counts, each.index);
   end_nest(b, &each, NO_VALUES);
-  FOR_EACH (columns, found) {
-    each = begin_nest(b, LOOP_SERIAL, shape_of(columns), NO_VALUES);
-    Index at = SHAPE(each.index.at[0], bind(b, extract(b, columns, each.index)));
-    Op *branch = begin_if(b, holds(b, DIMS(at.at[1])));
-    store(b, binary_real(b, OP_ADD, load(b, counts, at), 1), counts, at);
+  FOR_EACH (grams, found) {
+    each = begin_nest(b, LOOP_SERIAL, shape_of(grams), NO_VALUES);
+    const Dim *gram = bind(b, extract(b, grams, each.index));
+    Op *branch = begin_if(b, holds(b, DIMS(gram)));
+    Index at = SHAPE(each.index.at[0], bind(b, extract(b, columns, SHAPE(gram))));
+    Value *weight = extract(b, weights, SHAPE(gram));
+    store(b, mode == IDF ? weight : add(b, load(b, counts, at), weight), counts, at);
     end_if(b, branch, NO_VALUES);
     end_nest(b, &each, NO_VALUES);
   }
@@ -224,7 +234,7 @@ static Value *count_columns(Builder *b, Values found, Shape shape) {
 }
 
 static Value *import_tf_idf(Node *node) {
-  enum { TF, IDF, MOST_COLUMNS = 1 << 26 };
+  enum { MOST_COLUMNS = 1 << 26 };
   Builder *b = node->b;
   Value *x = input(node, 0),
         *rows = rank_of(x) == 1 ? unsqueeze(b, x, 0) : input_of_rank(node, 0, 2);
@@ -235,14 +245,11 @@ static Value *import_tf_idf(Node *node) {
       return reject(node, "an n-gram's index is out of range");
     width = max_int(width, column + 1);
   }
-  Trie trie = read_trie(node, columns);
+  Trie trie = read_trie(node, columns.count);
   Values found = find_grams(node, &trie, rows);
   if (has_failed(node)) return x;
-  Value *y = count_columns(b, found, SHAPE(size_of(rows, 0), number(b, width)));
-  int mode = choice_attribute(node, "mode", CHOICES("TF", "IDF", "TFIDF"));
-  if (mode == IDF) y = binary_real(b, OP_MIN, y, 1);
-  if (mode != TF && has_attribute(node, "weights"))
-    y = multiply(b, y, list_of_reals(b, reals_attribute(node, "weights")));
+  Value *y = count_columns(node, found, list_of_ints(b, columns),
+                           SHAPE(size_of(rows, 0), number(b, width)));
   return reshape(b, y, with_size(shape_of(x), rank_of(x) - 1, number(b, width)));
 }
 

@@ -7,9 +7,13 @@ enum { HANN, HAMMING, BLACKMAN };
 
 /// Σ weights[k] * cos(2πk i / n)
 static Value *import_window(Node *node) {
-  static const double weights[][3] = {
+  double weights[][3] = {
       [HANN] = {0.5, -0.5}, [HAMMING] = {25.0 / 46, -21.0 / 46}, [BLACKMAN] = {0.42, -0.5, 0.08}};
   Builder *b = node->b;
+  if (node->variant == HAMMING && node->opset >= 29) {
+    weights[HAMMING][0] = real_attribute(node, "alpha", 0.54F);
+    weights[HAMMING][1] = -real_attribute(node, "beta", 0.46F);
+  }
   const Dim *size = checked_size(b, dim_input(node, 0));
   const Dim *period = dim_add_int(size, int_attribute(node, "periodic", 1) ? 0 : -1);
   Value *angle =

@@ -126,42 +126,46 @@ static Value *end_update(Builder *b, Procedure *p) {
   return end_procedure(b, p, NO_DIMS, NO_DIMS).items[0];
 }
 
-/// Stores the update, or combines it with what is there, as the node's `reduction` says.
-static void write_update(Node *node, Value *update, Value *buffer, Index position) {
-  static const OpKind combiners[] = {OP_ADD, OP_MUL, OP_MAX, OP_MIN};
+typedef enum Reduction { REPLACE, ADD, MUL, MAX, MIN, MEAN } Reduction;
+
+/// Stores the update, or combines it with what is there.
+static void write_update(Node *node, Reduction reduction, Value *update, Value *buffer,
+                         Index position) {
+  static const OpKind combiners[] = {
+      [ADD] = OP_ADD, [MUL] = OP_MUL, [MAX] = OP_MAX, [MIN] = OP_MIN};
   Builder *b = node->b;
   Element element = element_of(buffer);
-  int choice = choice_attribute(node, "reduction", CHOICES("none", "add", "mul", "max", "min"));
   if (element_of(update) != element)
     reject(node, "its data is %s, but its updates are %s", element_name(element),
            element_name(element_of(update)));
-  if (choice) {
+  if (reduction != REPLACE) {
     Value *old = widen(b, load(b, buffer, position));
-    update = cast(b, binary(b, combiners[choice - 1], old, widen(b, update)), element);
+    update = cast(b, binary(b, combiners[reduction], old, widen(b, update)), element);
   }
   store(b, update, buffer, position);
 }
 
-static Value *import_scatter_elements(Node *node) {
+typedef Value *Scatter(Node *node, Reduction reduction, Value *x, Value *updates);
+
+static Value *scatter_elements(Node *node, Reduction reduction, Value *x, Value *updates) {
   Builder *b = node->b;
-  Value *x = input(node, 0);
   int axis = axis_attribute(node, 0, rank_of(x));
   Value *indices = element_indices(node, x, axis);
-  Value *updates = with_shape(b, input(node, 2), shape_of(indices), "the tensor of updates");
+  updates = with_shape(b, updates, shape_of(indices), "the tensor of updates");
   if (has_failed(node)) return x;
   Procedure p = begin_update(b, x);
   Nest each = begin_nest(b, LOOP_SERIAL, shape_of(indices), NO_VALUES);
   const Dim *position = position_at(b, indices, each.index, size_of(x, axis));
-  write_update(node, extract(b, updates, each.index), p.buffers.items[0],
+  write_update(node, reduction, extract(b, updates, each.index), p.buffers.items[0],
                with_size(each.index, axis, position));
   end_nest(b, &each, NO_VALUES);
   return end_update(b, &p);
 }
 
-static Value *import_scatter_nd(Node *node) {
+static Value *scatter_nd(Node *node, Reduction reduction, Value *x, Value *updates) {
   Builder *b = node->b;
   input_of_rank_at_least(node, 1, 1);
-  Value *x = input(node, 0), *indices = index_input(node, 1), *updates = input(node, 2);
+  Value *indices = index_input(node, 1);
   if (has_failed(node)) return x;
   Shape tuples = shape_slice(shape_of(indices), 0, rank_of(indices) - 1);
   int length = rank_of(x) + tuples.rank - rank_of(updates);
@@ -177,11 +181,50 @@ static Value *import_scatter_nd(Node *node) {
   Nest tuple = begin_nest(b, LOOP_SERIAL, tuples, NO_VALUES);
   Index target = tuple_at(b, indices, tuple.index, x, 0, length);
   Nest inner = begin_nest(b, LOOP_INDEPENDENT, block, NO_VALUES);
-  write_update(node, extract(b, updates, shape_join(tuple.index, inner.index)), p.buffers.items[0],
-               shape_join(target, inner.index));
+  write_update(node, reduction, extract(b, updates, shape_join(tuple.index, inner.index)),
+               p.buffers.items[0], shape_join(target, inner.index));
   end_nest(b, &inner, NO_VALUES);
   end_nest(b, &tuple, NO_VALUES);
   return end_update(b, &p);
+}
+
+/// Integers are summed as two halves, which cannot overflow, and divided as by hand. With the sign
+/// bit flipped, signed ones are in the order of unsigned ones, so both round down.
+static Value *integer_mean(Node *node, Scatter *scatter, Value *x, Value *updates, Value *counts) {
+  enum { HALF = 32 };
+  Builder *b = node->b;
+  int64_t flip = is_signed(element_of(x)) ? INT64_MIN : 0;
+  Value *old = binary_int(b, OP_XOR, cast(b, x, U64), flip);
+  Value *new = binary_int(b, OP_XOR, cast(b, updates, U64), flip);
+  Value *high =
+      scatter(node, ADD, binary_int(b, OP_SHR, old, HALF), binary_int(b, OP_SHR, new, HALF));
+  Value *low = scatter(node, ADD, binary_int(b, OP_AND, old, UINT32_MAX),
+                       binary_int(b, OP_AND, new, UINT32_MAX));
+  low = add(b, low, binary_int(b, OP_SHL, apply(b, OP_REM, high, counts), HALF));
+  Value *y = add(b, binary_int(b, OP_SHL, divide(b, high, counts), HALF), divide(b, low, counts));
+  return cast(b, binary_int(b, OP_XOR, y, flip), element_of(x));
+}
+
+static Value *scatter_mean(Node *node, Scatter *scatter, Value *x, Value *updates) {
+  Builder *b = node->b;
+  Element element = element_of(x);
+  if ((!is_integer(element) && !is_float(element)) || element_of(updates) != element)
+    return reject(node, "a mean needs data and updates of one type of number");
+  Element wide = is_float(element) ? F64 : U64;
+  Value *counts =
+      scatter(node, ADD, filled(b, wide, shape_of(x), 1), filled(b, wide, shape_of(updates), 1));
+  if (is_integer(element)) return integer_mean(node, scatter, x, updates, counts);
+  Value *sums = scatter(node, ADD, cast(b, x, wide), cast(b, updates, wide));
+  return cast(b, divide(b, sums, counts), element);
+}
+
+static Value *import_scatter(Node *node) {
+  Scatter *scatter = node->variant ? scatter_nd : scatter_elements;
+  Value *x = input(node, 0), *updates = input(node, 2);
+  Reduction reduction =
+      choice_attribute(node, "reduction", CHOICES("none", "add", "mul", "max", "min", "mean"));
+  return reduction == MEAN ? scatter_mean(node, scatter, x, updates)
+                           : scatter(node, reduction, x, updates);
 }
 
 static Value *import_tensor_scatter(Node *node) {
@@ -210,7 +253,7 @@ static Value *import_tensor_scatter(Node *node) {
   Nest inner = begin_nest(b, LOOP_INDEPENDENT,
                           shape_slice(shape_of(update), axis + 1, rank_of(update)), NO_VALUES);
   Index at = shape_join(rows.index, inner.index);
-  write_update(node, extract(b, update, at), p.buffers.items[0],
+  write_update(node, REPLACE, extract(b, update, at), p.buffers.items[0],
                with_size(at, axis, wraps ? dim_mod(position, room) : position));
   end_nest(b, &inner, NO_VALUES);
   end_nest(b, &rows, NO_VALUES);
@@ -253,9 +296,9 @@ const Operator indexing_operators[] = {
     OPERATOR("GatherND", 2, 2, import_gather_nd),
     OPERATOR("OneHot", 3, 3, import_one_hot),
     OPERATOR("ReverseSequence", 2, 2, import_reverse_sequence),
-    OPERATOR("Scatter", 3, 3, import_scatter_elements),
-    OPERATOR("ScatterElements", 3, 3, import_scatter_elements),
-    OPERATOR("ScatterND", 3, 3, import_scatter_nd),
+    OPERATOR("Scatter", 3, 3, import_scatter),
+    OPERATOR("ScatterElements", 3, 3, import_scatter),
+    OPERATOR("ScatterND", 3, 3, import_scatter, .variant = true),
     OPERATOR("TensorScatter", 2, 3, import_tensor_scatter),
     OPERATOR("GatherND", 2, 2, import_gather_nd, .domain = MICROSOFT),
     {0},

@@ -11,11 +11,19 @@ Value *gemm_factor(Node *node, int k, const char *transposed) {
   return int_attribute(node, transposed, 0) ? transpose(node->b, x, INTS(1, 0)) : x;
 }
 
+/// From opset 29 on, the left factor has any rank.
+static Value *left_factor(Node *node) {
+  if (node->opset < 29) return gemm_factor(node, 0, "transA");
+  Value *x = input_of_rank_at_least(node, 0, 1);
+  int last = rank_of(x) - 1;
+  return int_attribute(node, "transA", 0) && last ? move_axis(node->b, x, last, last - 1) : x;
+}
+
 Value *gemm(Node *node) {
   Builder *b = node->b;
   double alpha = real_attribute(node, "alpha", 1), beta = real_attribute(node, "beta", 1);
-  Value *left = gemm_factor(node, 0, "transA");
-  Value *y = matmul(b, left, gemm_factor(node, 1, "transB"));
+  Value *left = left_factor(node);
+  Value *y = matrix_product(b, left, gemm_factor(node, 1, "transB"));
   Element element = element_of(y);
   Element real = is_float(element) || (alpha == 1 && beta == 1) ? element : F64;
   y = scaled(b, cast(b, y, real), alpha);

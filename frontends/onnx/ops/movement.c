@@ -140,7 +140,9 @@ static Value *import_space_to_depth(Node *node) {
   const Dim *n = size_of(x, 0), *c = size_of(x, 1), *side = number(b, block);
   const Dim *h = divided(b, size_of(x, 2), block);
   const Dim *w = divided(b, size_of(x, 3), block);
-  x = transpose(b, reshape(b, x, SHAPE(n, c, h, side, w, side)), INTS(0, 3, 5, 1, 2, 4));
+  bool channels_lead = choice_attribute(node, "mode", CHOICES("DCR", "CRD"));
+  x = transpose(b, reshape(b, x, SHAPE(n, c, h, side, w, side)),
+                channels_lead ? INTS(0, 1, 3, 5, 2, 4) : INTS(0, 3, 5, 1, 2, 4));
   return reshape(b, x, SHAPE(n, dim_mul_int(c, block * block), h, w));
 }
 

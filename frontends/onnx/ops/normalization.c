@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "frontends/onnx/ops/activation.h"
+
 static double epsilon_attribute(Node *node) { return real_attribute(node, "epsilon", 1e-5F); }
 
 static Value *inverse_deviation(Builder *b, Value *variance, double epsilon) {
@@ -23,25 +25,35 @@ Normalized layer_norm(Builder *b, Value *x, int axis, bool centers, double epsil
   return n;
 }
 
-static Value *import_layer_norm(Node *node) {
+/// The type of the statistics. They are computed in f32 at least.
+static Element stash_attribute(Node *node, const Value *x) {
+  return element_attribute(node, "stash_type",
+                           has_attribute(node, "stash_type") ? element_of(x) : F32);
+}
+
+static Normalized stashed_norm(Node *node, bool centers, Value *bias) {
   Builder *b = node->b;
-  Value *x = input(node, 0);
-  Normalized n = layer_norm(b, x, axis_attribute(node, -1, rank_of(x)), true,
-                            epsilon_attribute(node), input(node, 1), optional_input(node, 2));
-  Element stash = element_attribute(node, "stash_type", F32);
-  set_exact_output(node, 1, cast(b, n.mean, stash));
-  set_exact_output(node, 2, cast(b, n.inverse_deviation, stash));
+  Value *x = widen(b, input(node, 0));
+  Element stash = stash_attribute(node, x);
+  Normalized n =
+      layer_norm(b, stash == F64 ? cast(b, x, F64) : x, axis_attribute(node, -1, rank_of(x)),
+                 centers, epsilon_attribute(node), input(node, 1), bias);
+  return (Normalized){cast(b, n.y, element_of(x)), centers ? cast(b, n.mean, stash) : NULL,
+                      cast(b, n.inverse_deviation, stash)};
+}
+
+static Value *import_layer_norm(Node *node) {
+  Normalized n = stashed_norm(node, true, optional_input(node, 2));
+  set_exact_output(node, 1, n.mean);
+  set_exact_output(node, 2, n.inverse_deviation);
   return n.y;
 }
 
 /// The result has the type of the scale.
 static Value *import_rms_norm(Node *node) {
-  Builder *b = node->b;
-  Value *x = widen(b, input(node, 0)), *scale = input(node, 1);
-  Normalized n = layer_norm(b, x, axis_attribute(node, -1, rank_of(x)), false,
-                            epsilon_attribute(node), scale, NULL);
-  set_output(node, 1, cast(b, n.inverse_deviation, element_attribute(node, "stash_type", F32)));
-  return cast(b, n.y, element_of(scale));
+  Normalized n = stashed_norm(node, false, NULL);
+  set_output(node, 1, n.inverse_deviation);
+  return cast(node->b, n.y, element_of(input(node, 1)));
 }
 
 // --- By channel
@@ -108,10 +120,21 @@ static Value *group_mean(Builder *b, Value *x, const Dim *groups) {
 
 Value *group_norm(Node *node, Value *x, const Dim *groups, Value *scale, Value *bias) {
   Builder *b = node->b;
+  if (size_of(scale, 1) == groups && groups != size_of(x, 1)) {
+    scale = spread_groups(b, scale, size_of(x, 1));
+    bias = spread_groups(b, bias, size_of(x, 1));
+  }
   Value *center = group_mean(b, x, groups);
   Value *variance = group_mean(b, square(b, subtract(b, x, center)), groups);
   scale = multiply(b, inverse_deviation(b, variance, epsilon_attribute(node)), scale);
   return add(b, multiply(b, x, scale), subtract(b, bias, multiply(b, center, scale)));
+}
+
+/// The node's scale and bias have this many entries.
+static Value *group_norm_of_inputs(Node *node, Value *x, const Dim *groups, const Dim *entries) {
+  Value *scale = channel_parameter(node, 1, x, SHAPE(entries), "the scale");
+  Value *bias = channel_parameter(node, 2, x, SHAPE(entries), "the bias");
+  return has_failed(node) ? x : group_norm(node, x, groups, scale, bias);
 }
 
 /// The image that x is a reshape of, if each of x's channels is a group of the image's. Exporters
@@ -125,16 +148,9 @@ static Value *ungrouped(Value *x) {
 }
 
 static Value *import_instance_norm(Node *node) {
-  Builder *b = node->b;
-  Value *x = input_of_rank_at_least(node, 0, 2), *image = ungrouped(x);
-  const Dim *groups = size_of(x, 1), *channels = size_of(image, 1);
-  Value *scale = channel_parameter(node, 1, image, SHAPE(groups), "the scale");
-  Value *bias = channel_parameter(node, 2, image, SHAPE(groups), "the bias");
-  if (groups != channels) {
-    scale = spread_groups(b, scale, channels);
-    bias = spread_groups(b, bias, channels);
-  }
-  return reshape(b, group_norm(node, image, groups, scale, bias), shape_of(x));
+  Value *x = input_of_rank_at_least(node, 0, 2);
+  const Dim *groups = size_of(x, 1);
+  return reshape(node->b, group_norm_of_inputs(node, ungrouped(x), groups, groups), shape_of(x));
 }
 
 /// Before opset 21, the scale and the bias have an entry for each group.
@@ -146,14 +162,7 @@ static Value *import_group_norm(Node *node) {
   const Dim *groups = number(b, count), *channels = size_of(x, 1);
   require(b, holds_equal(b, dim_mod(channels, groups), number(b, 0)),
           "{} channels cannot be divided into {} groups", DIMS(channels, groups));
-  Shape shape = SHAPE(node->opset < 21 ? groups : channels);
-  Value *scale = channel_parameter(node, 1, x, shape, "the scale");
-  Value *bias = channel_parameter(node, 2, x, shape, "the bias");
-  if (node->opset < 21) {
-    scale = spread_groups(b, scale, channels);
-    bias = spread_groups(b, bias, channels);
-  }
-  return group_norm(node, x, groups, scale, bias);
+  return group_norm_of_inputs(node, x, groups, node->opset < 21 ? groups : channels);
 }
 
 /// x / (bias + alpha * the mean of x² over neighbouring channels) ^ beta
@@ -187,10 +196,23 @@ static Value *import_lp_norm(Node *node) {
   return divide(b, x, where(b, binary_real(b, OP_EQ, norm, 0), like(b, norm, 1), norm));
 }
 
+/// Before opset 9, a flag chose between two sets of axes. An empty list stands for all.
+static Ints mean_variance_axes(Node *node, int rank) {
+  if (node->opset < 9 && int_attribute(node, "across_channels", 0))
+    return axes_between(node->b, 0, rank);
+  if (has_attribute(node, "axes")) {
+    Ints listed = ints_attribute(node, "axes");
+    return listed.count ? listed : axes_between(node->b, 0, rank);
+  }
+  Ints axes = axes_between(node->b, 2, 4);
+  PUSH(node->b->ctx->arena, axes, 0);
+  return axes;
+}
+
 static Value *import_mean_variance_norm(Node *node) {
   Builder *b = node->b;
   Value *x = input(node, 0);
-  Ints listed = has_attribute(node, "axes") ? ints_attribute(node, "axes") : INTS(0, 2, 3);
+  Ints listed = mean_variance_axes(node, rank_of(x));
   Ints axes = {0};
   bool seen[MAX_RANK] = {0};
   FOR_EACH (entry, listed) {
@@ -199,14 +221,22 @@ static Value *import_mean_variance_norm(Node *node) {
     seen[axis] = true;
   }
   x = subtract(b, x, mean(b, x, axes));
-  return divide(b, x, binary_real(b, OP_ADD, unary(b, OP_SQRT, mean(b, square(b, x), axes)), 1e-9));
+  if (node->opset < 9 && !int_attribute(node, "normalize_variance", 1)) return x;
+  Value *deviation = unary(b, OP_SQRT, mean(b, square(b, x), axes));
+  return divide(b, x, binary_real(b, OP_ADD, deviation, real_attribute(node, "epsilon", 1e-9)));
 }
 
 // --- Softmax and its relatives
 
+/// The greatest element adds 1 to the sum of exponentials, which would swamp terms that are tiny.
+/// So the 1 is kept apart, and a result near 0 keeps its digits.
 Value *log_softmax(Builder *b, Value *x, int axis) {
   x = subtract(b, x, reduce(b, OP_MAX, x, INTS(axis)));
-  return subtract(b, x, unary(b, OP_LOG, reduce(b, OP_ADD, unary(b, OP_EXP, x), INTS(axis))));
+  Value *is_greatest = binary_real(b, OP_EQ, x, 0);
+  Value *ties = reduce(b, OP_ADD, cast(b, is_greatest, element_of(x)), INTS(axis));
+  Value *rest = choose(b, is_greatest, like(b, x, 0), unary(b, OP_EXP, x));
+  rest = add(b, reduce(b, OP_ADD, rest, INTS(axis)), binary_real(b, OP_SUB, ties, 1));
+  return subtract(b, x, log_one_plus(b, rest));
 }
 
 /// 1 at the first maximum, and 0 elsewhere.

@@ -82,7 +82,7 @@ static Value *scatter_into_zeros(Builder *b, Value *values, Value *offsets, Shap
   return reshape(b, end_procedure(b, &p, NO_DIMS, NO_DIMS).items[0], shape);
 }
 
-/// The indices count in the shape that the attributes imply, which `output_shape` only pads.
+/// The indices count in the result, whose shape is given, or else follows from the attributes.
 static Value *import_max_unpool(Node *node) {
   Builder *b = node->b;
   Value *x = image_input(node, 0);
@@ -91,15 +91,13 @@ static Value *import_max_unpool(Node *node) {
   Shape shape = shape_of(x);
   for (int k = 0; k < s.kernel.rank; k++) {
     const Dim *end = window_position(&s, k, dim_add_int(shape.at[2 + k], -1), s.kernel.at[k]);
-    shape.at[2 + k] = checked_size(b, dim_sub(end, s.pad_after.at[k]));
+    shape.at[2 + k] = dim_sub(end, s.pad_after.at[k]);
   }
-  Value *y = scatter_into_zeros(b, x, offsets, shape);
-  if (!has_input(node, 2)) return y;
-  Shape wanted = shape_argument(node, 2, "output_shape");
-  if (wanted.rank != shape.rank)
-    return reject(node, "its output_shape has %d entries for %d axes", wanted.rank, shape.rank);
-  for (int k = 0; k < wanted.rank; k++) wanted.at[k] = checked_size(b, wanted.at[k]);
-  return view_filled(b, y, wanted, identity_index(b->ctx, wanted.rank), (Scalar){0});
+  if (has_input(node, 2)) shape = shape_argument(node, 2, "output_shape");
+  if (shape.rank != rank_of(x))
+    return reject(node, "its output_shape has %d entries for %d axes", shape.rank, rank_of(x));
+  for (int k = 0; k < shape.rank; k++) shape.at[k] = checked_size(b, shape.at[k]);
+  return scatter_into_zeros(b, x, offsets, shape);
 }
 
 // --- Means and norms

@@ -75,17 +75,12 @@ static Value *conversion_parameter(Node *node, int k) {
                          int_attribute(node, "block_size", 0));
 }
 
-static Element output_element(Node *node, Element fallback) {
-  return int_attribute(node, "output_dtype", 0) ? element_attribute(node, "output_dtype", fallback)
-                                                : fallback;
-}
-
 static Value *import_quantize(Node *node) {
   Builder *b = node->b;
   Value *scale = conversion_parameter(node, 1);
   Value *zero = conversion_parameter(node, 2);
-  Element to = zero ? element_of(zero) : output_element(node, U8), real = element_of(scale);
-  if (int_attribute(node, "precision", 0)) real = element_attribute(node, "precision", real);
+  Element to = zero ? element_of(zero) : element_attribute(node, "output_dtype", U8);
+  Element real = element_attribute(node, "precision", element_of(scale));
   if (!is_float(real) || real == F8E8M0) real = F32;
   Value *x = widen(b, cast(b, input(node, 0), real));
   x = widen(
@@ -97,7 +92,7 @@ static Value *import_quantize(Node *node) {
 static Value *import_dequantize(Node *node) {
   Value *scale = conversion_parameter(node, 1);
   Value *y = dequantize(node->b, input(node, 0), scale, conversion_parameter(node, 2));
-  return cast(node->b, y, output_element(node, element_of(scale)));
+  return cast(node->b, y, element_attribute(node, "output_dtype", element_of(scale)));
 }
 
 static Value *import_dynamic_quantize(Node *node) {

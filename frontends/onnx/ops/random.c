@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "frontends/onnx/node.h"
+#include "frontends/onnx/importer.h"
 
 /// The output function of the SplitMix64 generator, for the `count`-th step after `state`.
 static Value *mix(Builder *b, Value *state, Value *count) {
@@ -17,11 +17,12 @@ static Value *mix(Builder *b, Value *state, Value *count) {
   return x;
 }
 
-/// Without a seed, a node's stream follows from its name.
+/// Without a seed, a node's stream follows from how many nodes came before it. Its name would not
+/// do: that is the same in each call of a function, and may be in two subgraphs.
 static Value *stream_of(Node *node) {
   Builder *b = node->b;
-  const char *name = node->proto->n_output ? node->proto->output[0] : "";
-  uint64_t seed = hash_bytes(name, strlen(name));
+  int place = node->scope->importer->nodes_imported;
+  uint64_t seed = hash_bytes(&place, sizeof place);
   if (has_attribute(node, "seed") && !strcmp(node->kind, "Dropout"))
     seed = (uint64_t)int_attribute(node, "seed", 0);
   else if (has_attribute(node, "seed"))

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "frontends/onnx/node.h"
+#include "frontends/onnx/ops/activation.h"
 
 typedef enum Reduction {
   SUM,
@@ -101,11 +102,21 @@ static Value *around_axis(Node *node, Value *x, const Dim *axis) {
   return reshape(b, x, shape);
 }
 
+/// log(exp(x) + exp(y)). Two equal infinities have no difference, but a sum.
+static Value *log_add_exp(Builder *b, Value *x, Value *y) {
+  Value *gap = choose(b, equal(b, x, y), like(b, x, 0), unary(b, OP_ABS, subtract(b, x, y)));
+  return add(b, maximum(b, x, y), log_one_plus(b, unary(b, OP_EXP, unary(b, OP_NEG, gap))));
+}
+
+/// The variant combines two elements, and OP_MAX stands for its smooth form, `log_add_exp`. That
+/// runs in f64, as each step rounds the logarithm of the whole sum.
 static Value *import_cumulative(Node *node) {
   Builder *b = node->b;
-  Value *x = around_axis(node, input(node, 0), dim_input(node, 1));
+  bool is_log = node->variant == OP_MAX;
+  const Dim *axis = is_log ? number(b, int_attribute(node, "axis", 0)) : dim_input(node, 1);
+  Value *x = around_axis(node, input(node, 0), axis);
   if (has_failed(node)) return x;
-  Element element = element_of(x);
+  Element element = is_log ? F64 : element_of(x);
   Procedure p = begin_procedure(b, TYPES(x->type));
   Nest line = begin_nest(b, LOOP_INDEPENDENT, SHAPE(size_of(x, 0), size_of(x, 2)), NO_VALUES);
   Value *start = constant(b, scalar_type(b->ctx, element), identity_of(node->variant, element));
@@ -113,8 +124,10 @@ static Value *import_cumulative(Node *node) {
   const Dim *mirrored = dim_sub(dim_add_int(size_of(x, 1), -1), step.i);
   Index at = with_new_axis(line.index, 1, int_attribute(node, "reverse", 0) ? mirrored : step.i);
   Value *before = step.carried.items[0];
-  Value *after = binary(b, node->variant, before, extract(b, x, at));
-  store(b, int_attribute(node, "exclusive", 0) ? before : after, p.buffers.items[0], at);
+  Value *next = cast(b, extract(b, x, at), element);
+  Value *after = is_log ? log_add_exp(b, before, next) : binary(b, node->variant, before, next);
+  Value *total = int_attribute(node, "exclusive", 0) ? before : after;
+  store(b, cast(b, total, element_of(x)), p.buffers.items[0], at);
   end_for(b, step, VALUES(after));
   end_nest(b, &line, NO_VALUES);
   return reshape(b, end_procedure(b, &p, NO_DIMS, NO_DIMS).items[0], shape_of(input(node, 0)));
@@ -127,6 +140,7 @@ const Operator reduction_operators[] = {
     OPERATOR("ArgMin", 1, 1, import_arg_extreme, .widens = true, .variant = OP_MIN),
     OPERATOR("CumProd", 2, 2, import_cumulative, .widens = true, .variant = OP_MUL),
     OPERATOR("CumSum", 2, 2, import_cumulative, .widens = true, .variant = OP_ADD),
+    OPERATOR("LogCumSumExp", 1, 1, import_cumulative, .widens = true, .variant = OP_MAX),
     REDUCTION("ReduceL1", L1),
     REDUCTION("ReduceL2", L2),
     REDUCTION("ReduceLogSum", LOG_SUM),

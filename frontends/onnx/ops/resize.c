@@ -102,12 +102,18 @@ static Value *unless_single(const Resize *r, const Axis *a, Value *chosen, Value
   return where(r->b, holds_le(r->b, number(r->b, 2), a->to), chosen, other);
 }
 
+/// A scale that follows from the sizes is a rounded quotient, and would turn ties the wrong way.
+static Value *unscaled(const Resize *r, const Axis *a, Value *at) {
+  if (a->is_rounded) return divide(r->b, at, a->scale);
+  return divide(r->b, multiply(r->b, at, real_of(r, a->from)), a->length);
+}
+
 /// Where in the input each position of the result lies.
 static Value *coordinates(const Resize *r, const Axis *a) {
   Builder *b = r->b;
   Value *at = cast(b, iota(b, a->to), r->real), *zero = scalar(b, r->real, 0);
-  Value *last = real_of(r, dim_add_int(a->from, -1)), *steps = plus(b, a->length, -1);
-  Value *center = divide(b, plus(b, at, 0.5), a->scale);
+  Value *last = real_of(r, dim_add_int(a->from, -1)), *steps = real_of(r, dim_add_int(a->to, -1));
+  Value *center = unscaled(r, a, plus(b, at, 0.5));
   switch (r->transform) {
   case HALF_PIXEL: return plus(b, center, -0.5);
   case HALF_PIXEL_SYMMETRIC: {
@@ -116,7 +122,7 @@ static Value *coordinates(const Resize *r, const Axis *a) {
   }
   case PYTORCH_HALF_PIXEL: return unless_single(r, a, plus(b, center, -0.5), zero);
   case ALIGN_CORNERS: return unless_single(r, a, divide(b, multiply(b, at, last), steps), zero);
-  case ASYMMETRIC: return divide(b, at, a->scale);
+  case ASYMMETRIC: return unscaled(r, a, at);
   case HALF_PIXEL_FOR_NEAREST: return center;
   case CROP: break;
   }

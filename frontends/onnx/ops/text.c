@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cairn/abi.h"
+#include "frontends/onnx/ops/regex.h"
 #include "frontends/onnx/ops/selection.h"
 
 /// Takes up to three scalars of 64 bits, and gives an i64.
@@ -77,8 +78,8 @@ static Value *import_concat(Node *node) {
 
 static Value *import_match(Node *node) {
   Value *x = text_input(node, 0);
-  return ask_each(node->b, CAIRN_MATCHES, x,
-                  text_constant(node, x->type, text_attribute(node, "pattern", "")), BOOL);
+  const char *pattern = translate_regex(node, text_attribute(node, "pattern", ""));
+  return ask_each(node->b, CAIRN_MATCHES, x, text_constant(node, x->type, pattern), BOOL);
 }
 
 /// Cairn changes case as Unicode does by default, which is right for letters one by one

@@ -40,10 +40,11 @@ assert convert(np.array([0, 1])).tolist() == [False, True]
 refuse(np.array([2]), "does not fit in bool")
 
 # Each value of a small float type, and each tie between two of them, rounds as in NumPy.
-SMALL = "FLOAT16 BFLOAT16 FLOAT8E4M3FN FLOAT8E4M3FNUZ FLOAT8E5M2 FLOAT8E5M2FNUZ FLOAT4E2M1"
-for name in SMALL.split():
+SMALL = "FLOAT16 BFLOAT16 FLOAT8E4M3FN FLOAT8E4M3FNUZ FLOAT8E5M2 FLOAT8E5M2FNUZ"
+CODES = {"FLOAT4E2M1": 16, "FLOAT6E2M3": 64, "FLOAT6E3M2": 64}
+for name in [*SMALL.split(), *CODES]:
     dtype = expect(TensorProto.DataType.Value(name))
-    codes = np.arange(16 if name == "FLOAT4E2M1" else 256**dtype.itemsize)
+    codes = np.arange(CODES.get(name, 256**dtype.itemsize))
     with np.errstate(invalid="ignore"):
         every = codes.astype(f"u{dtype.itemsize}").view(dtype).astype(np.float64)
     finite = np.unique(every[np.isfinite(every)])

@@ -10,7 +10,7 @@
 
 enum { COMPLEX64 = 14, COMPLEX128 = 15 };
 
-/// A unit is what one number of a typed field holds: an element, or a byte of packed ones.
+/// A unit is what one number of a typed field holds: an element, or as many as fit in a byte.
 static size_t elements_per_unit(int32_t dtype) {
   return dtype_bits(dtype) < 8 ? (size_t)(8 / dtype_bits(dtype)) : 1;
 }
@@ -18,6 +18,11 @@ static size_t elements_per_unit(int32_t dtype) {
 static size_t unit_count(const cairn_tensor *tensor) {
   size_t per_unit = elements_per_unit(tensor->dtype);
   return (tensor_count(tensor) + per_unit - 1) / per_unit;
+}
+
+/// Raw data has no gaps, so an element of 6 bits may lie across two bytes.
+static size_t raw_size(const cairn_tensor *tensor) {
+  return (tensor_count(tensor) * (size_t)dtype_bits(tensor->dtype) + 7) / 8;
 }
 
 static bool too_large(Problem *problem) {
@@ -35,8 +40,6 @@ typedef struct Field {
   ((Field){(proto)->name, (proto)->n_##name * sizeof *(proto)->name, sizeof *(proto)->name})
 
 static Field data_field(const Onnx__TensorProto *proto) {
-  if (proto->raw_data.len)
-    return (Field){proto->raw_data.data, proto->raw_data.len, cairn_dtype_size(proto->data_type)};
   switch (proto->data_type) {
   case CAIRN_F32: return TYPED_FIELD(proto, float_data);
   case CAIRN_F64: return TYPED_FIELD(proto, double_data);
@@ -73,6 +76,14 @@ static void unpack_elements(Field field, cairn_tensor *tensor) {
   }
 }
 
+static void unpack_raw(const uint8_t *bytes, cairn_tensor *tensor) {
+  size_t bits = (size_t)dtype_bits(tensor->dtype);
+  for (size_t i = 0, count = tensor_count(tensor); i < count; i++) {
+    unsigned pair = bytes[i * bits / 8] | bytes[((i + 1) * bits - 1) / 8] << 8;
+    tensor_set_bits(tensor, i, pair >> i * bits % 8 & ((1U << bits) - 1));
+  }
+}
+
 static bool read_strings(const Onnx__TensorProto *proto, cairn_tensor *tensor, Problem *problem) {
   size_t count = proto->n_string_data, bytes = count;
   if (count != tensor_count(tensor))
@@ -95,17 +106,23 @@ static bool read_tensor(Onnx__TensorProto *proto, cairn_tensor *tensor, Problem 
   if (!read_type(proto, tensor, problem)) return false;
   if (tensor->dtype == CAIRN_STRING) return read_strings(proto, tensor, problem);
   Field field = data_field(proto);
-  if (field.bytes != unit_count(tensor) * field.unit_size)
-    return refuse(problem, "its data has %zu bytes, but %s takes %zu", field.bytes,
-                  tensor_label(tensor).text, unit_count(tensor) * field.unit_size);
-  if (proto->raw_data.len && dtype_bits(tensor->dtype) >= 8 && tensor->dtype != CAIRN_BOOL) {
+  bool is_raw = proto->raw_data.len;
+  size_t given = is_raw ? proto->raw_data.len : field.bytes;
+  size_t needed = is_raw ? raw_size(tensor) : unit_count(tensor) * field.unit_size;
+  if (given != needed)
+    return refuse(problem, "its data has %zu bytes, but %s takes %zu", given,
+                  tensor_label(tensor).text, needed);
+  if (is_raw && dtype_bits(tensor->dtype) >= 8 && tensor->dtype != CAIRN_BOOL) {
     // These bytes are the tensor's already, so they are taken over and not copied again.
     tensor->data = proto->raw_data.data;
     proto->raw_data.data = NULL;
     return true;
   }
   if (!tensor_allocate(tensor, problem)) return false;
-  unpack_elements(field, tensor);
+  if (is_raw)
+    unpack_raw(proto->raw_data.data, tensor);
+  else
+    unpack_elements(field, tensor);
   return true;
 }
 
@@ -173,11 +190,13 @@ static void append_to_file(ProtobufCBuffer *buffer, size_t size, const uint8_t *
 }
 
 static uint8_t *pack_elements(const cairn_tensor *tensor) {
-  uint8_t *packed = calloc(unit_count(tensor) + 1, 1);
-  size_t per_unit = elements_per_unit(tensor->dtype), bits = (size_t)dtype_bits(tensor->dtype);
+  uint8_t *packed = calloc(raw_size(tensor) + 1, 1);
+  size_t bits = (size_t)dtype_bits(tensor->dtype);
   for (size_t i = 0, count = tensor_count(tensor); packed && i < count; i++) {
     unsigned element = ((const uint8_t *)tensor->data)[i] & ((1U << bits) - 1);
-    packed[i / per_unit] |= (uint8_t)(element << (i % per_unit * bits));
+    element <<= i * bits % 8;
+    packed[i * bits / 8] |= (uint8_t)element;
+    packed[i * bits / 8 + 1] |= (uint8_t)(element >> 8);
   }
   return packed;
 }
@@ -191,7 +210,7 @@ static bool describe_tensor(const cairn_tensor *tensor, Onnx__TensorProto *proto
   proto->data_type = tensor->dtype;
   if (tensor->dtype != CAIRN_STRING) {
     proto->has_raw_data = true;
-    proto->raw_data.len = unit_count(tensor) * cairn_dtype_size(tensor->dtype);
+    proto->raw_data.len = raw_size(tensor);
     if (dtype_bits(tensor->dtype) < 8) return (proto->raw_data.data = pack_elements(tensor));
     proto->raw_data.data = tensor->data;
     return true;

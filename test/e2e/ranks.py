@@ -62,6 +62,16 @@ def test_sizes_keep_their_names_and_other_nodes_stay_outside():
     assert "%a = if" in graph and "index, tensor" not in graph, graph
 
 
+def test_a_classifier_that_squeezes_its_batch_away():
+    model = model_of(
+        """(float[n,8,2,2] x) => (float[n,5] y) {
+        p = GlobalAveragePool(x)  s = Squeeze(p)  y = Gemm<transB=1>(s, w, bias) }""",
+        w=noise(5, 8),
+        bias=noise(5),
+    )
+    agrees(model, *batches(8, 2, 2))
+
+
 def test_every_axis_may_be_one():
     model = model_of(
         """(float[a,b,c] x) => (int64[?] shape, float[?] y) {

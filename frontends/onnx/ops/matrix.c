@@ -6,8 +6,10 @@ static Value *import_matmul(Node *node) {
   return matrix_product(node->b, x, input_of_rank_at_least(node, 1, 1));
 }
 
+/// As in ONNX Runtime, a first factor of rank 1 is a row. x.squeeze() leaves that of a batch of 1.
 Value *gemm_factor(Node *node, int k, const char *transposed) {
-  Value *x = input_of_rank(node, k, 2);
+  bool is_row = k == 0 && rank_of(input(node, k)) == 1;
+  Value *x = is_row ? unsqueeze(node->b, input(node, k), 0) : input_of_rank(node, k, 2);
   return int_attribute(node, transposed, 0) ? transpose(node->b, x, INTS(1, 0)) : x;
 }
 

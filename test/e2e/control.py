@@ -32,6 +32,45 @@ def test_a_loop_that_grows_swaps_and_stacks():
     check(model, *({"trips": np.array(n), "x": noise(2)} for n in (0, 1, 9)))
 
 
+def test_a_sequence_that_grows_in_branches_and_inner_loops():
+    model = model_of(
+        """(int64 trips, float[n] x) => (float[?] y, float[?] lasts) {
+        start = SequenceConstruct(x)
+        all, lasts = Loop(trips, go, start) <body = g (int64 i, bool c, seq(float[]) a)
+            => (bool more, seq(float[]) d, float sum) {
+          more = Identity(c)  last = SequenceAt(a, end)  next = Sin(last)
+          rest = Mod(i, three)  is_due = Cast<to=9>(rest)
+          b = If(is_due) <then_branch = t () => (seq(float[]) p) { p = SequenceInsert(a, next) },
+                          else_branch = e () => (seq(float[]) q) { q = Identity(a) }>
+          m = Loop(rest, go, b) <body = h (int64 j, bool c2, seq(float[]) u)
+              => (bool again, seq(float[]) v) {
+            again = Identity(c2)  old = SequenceAt(a, end)  two = Concat<axis=0>(old, x)
+            cut = Slice(two, from, to)  v = SequenceInsert(u, cut) }>
+          d = SequenceInsert(m, last)  new = SequenceAt(d, before)  sum = ReduceSum<keepdims=0>(new) }>
+        y = ConcatFromSequence<axis=0>(all) }""",
+        go=np.True_,
+        three=np.int64(3),
+        end=np.int64(-1),
+        before=np.int64(-2),
+        to=[40],
+        **{"from": [1]},
+    )
+    check(model, {"trips": np.array(60), "x": noise(33)}, {"trips": np.array(1), "x": noise(2)})
+
+
+def test_a_tensor_that_grows_while_its_old_values_are_in_use():
+    model = model_of(
+        """(int64 trips, float[1,1,3] x) => (float[1,?,3] y, float[1,?,3] z, float[1,?,3] w) {
+        y, z, w = Loop(trips, go, x, x, x) <body = g (int64 i, bool c, float[1,?,3] a,
+            float[1,?,3] p, float[1,?,3] q)
+            => (bool more, float[1,?,3] b, float[1,?,3] old, float[1,?,3] other) {
+          more = Identity(c)  n = Neg(a)  other = Concat<axis=1>(a, x)  b = Concat<axis=1>(a, a, n)
+          old = Identity(a) }> }""",
+        go=np.True_,
+    )
+    check(model, {"trips": np.array(7), "x": noise(1, 1, 3)})
+
+
 def test_a_long_loop_is_planned_once():
     model = model_of(
         """(int64 trips, float[4] x) => (float[4] y) {

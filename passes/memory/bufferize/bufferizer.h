@@ -13,6 +13,7 @@ typedef struct Bufferizer {
   Map writers; // by root buffer, the numbers of the traces of the kernels that filled it
   int trace_count;
   Map written_parts; // by buffer, the concatenating kernel that need not copy it
+  Map growing;       // by tensor, the slot that it grows in
 } Bufferizer;
 
 /// Where a tensor that a region yields must end up.
@@ -20,6 +21,7 @@ typedef struct Destination {
   Value *place;      // a dense buffer or a slot; NULL if there is no such place
   const Dim *offset; // in elements; NULL stands for 0
   bool is_written;   // whether the tensor is computed there, and so needs no copy
+  bool grows;        // the same, by being appended to in this slot; see growth.c
 } Destination;
 
 /// The buffer type that holds a tensor, and the tensor type that a buffer holds.
@@ -67,6 +69,15 @@ Value *output_buffer(Builder *b, int position, const Type *tensor, int pitch_axi
 Value *open_destination(Builder *b, const Destination *destination, const Type *type);
 void bufferize_if(Bufferizer *z, Op *branch);
 void bufferize_loop(Bufferizer *z, Op *loop);
+
+// --- growth.c
+
+/// Whether each value that the loop carries at this position starts with the one before.
+bool only_appends(const Op *loop, int k);
+/// Puts the chain that leads to `tensor`, as far as the region's own ops make it, in the slot.
+void grow_in(Bufferizer *z, const Region *region, Value *tensor, Value *slot);
+/// Makes the ops from the builder on use this block of a slot in place of the earlier ones.
+void follow_block(Builder *b, Value *block);
 
 // --- bufferize.c
 

@@ -1,5 +1,6 @@
-// A kernel that only concatenates becomes one copy per part, into a view of the whole. Two kinds
-// of part need no copy: one that its producer has written there, and a cache.
+// A kernel that only concatenates becomes one copy per part, into a view of the whole. Three kinds
+// of part need no copy: one that its producer has written there, the start of a tensor that grows
+// in a loop, and a cache.
 //
 // A cache is an input that an output extends, as a decoder's keys and values are. Both get a pitch,
 // so that they may have spare capacity, and if the caller passes the same memory for both, the past
@@ -138,7 +139,8 @@ void emit_copy(Bufferizer *z, Builder *b, Value *from, Value *to) {
 void copy_parts(Bufferizer *z, Op *kernel, Value *whole) {
   const Op *op = plain_concat(kernel);
   Builder b = builder_before(kernel);
-  for (int k = 0; k < op->operands.count; k++) {
+  bool grows = map_get(&z->growing, result(kernel, 0));
+  for (int k = grows ? 1 : 0; k < op->operands.count; k++) {
     Value *part = operand(op, k);
     if (map_get(&z->written_parts, part) == kernel) continue;
     bool is_past = !k && extends_input(z, op) && defined_by(whole, OP_OUTPUT);

@@ -3,7 +3,8 @@
 // where a kernel of theirs makes the tensor, and otherwise copy.
 //
 // A loop's state has two halves, which take turns: an iteration reads one and writes the other, so
-// no order of reads and writes can go wrong. State that changes its shape is copied instead.
+// no order of reads and writes can go wrong. State that changes its shape is copied instead, unless
+// it is only appended to; see growth.c.
 #include "ir/clone.h"
 #include "passes/memory/bufferize/bufferizer.h"
 #include "passes/memory/size_bound.h"
@@ -58,6 +59,7 @@ Value *open_destination(Builder *b, const Destination *destination, const Type *
     memory = emit_value(b, OP_RESIZE, VALUES(memory), NO_DIMS,
                         buffer_type(b->ctx, type->element, shape));
     set_text(memory->op, "where", location_text(b->ctx, destination->place->op->location));
+    if (destination->grows) follow_block(b, memory);
   }
   return subview(b, memory, offset, buffer_for(type));
 }
@@ -71,7 +73,7 @@ static void fill_destinations(Bufferizer *z, Region *region, Destination *destin
   bufferize_region(z, region, destinations);
   Builder b = builder_before(region->last);
   for (int k = 0; k < region->last->operands.count && !z->ctx->failed; k++)
-    if (destinations[k].place && !destinations[k].is_written)
+    if (destinations[k].place && !destinations[k].is_written && !destinations[k].grows)
       copy_to(z, &b, operand(region->last, k), &destinations[k]);
 }
 
@@ -119,9 +121,13 @@ static const Dim *room_for_arms(Bufferizer *z, Op *branch, int position) {
 void bufferize_if(Bufferizer *z, Op *branch) {
   Values results = results_after_symbols(branch);
   Destination *destinations = NEW_ARRAY(z->ctx->arena, Destination, results.count);
-  for (int k = 0; k < results.count; k++)
-    if (is_tensor(results.items[k]->type))
-      destinations[k].place = make_place(z, branch, results.items[k], room_for_arms(z, branch, k));
+  FOR_EACH (value, results) {
+    Value *slot = map_get(&z->growing, value);
+    destinations[value_at] = (Destination){.place = slot, .grows = slot};
+    if (!slot && is_tensor(value->type))
+      destinations[value_at].place =
+          make_place(z, branch, value, room_for_arms(z, branch, value_at));
+  }
   fill_destinations(z, &branch->regions[0], destinations);
   fill_destinations(z, &branch->regions[1], destinations);
   drop_tensors(branch, destinations);
@@ -140,6 +146,12 @@ static State place_state(Bufferizer *z, Op *loop, int k) {
   if (operand(body->last, k + 1) == arg(body, count_symbols(body->args) + k)) {
     Destination unchanged = {.place = operand(loop, k + 1)};
     return (State){.current = unchanged, .last = unchanged};
+  }
+  if (z->shares && only_appends(loop, k)) {
+    Value *outer = map_get(&z->growing, value);
+    Destination slot = {.place = outer ? outer : new_slot(z, loop, value), .grows = true};
+    grow_in(z, body, operand(body->last, k + 1), slot.place);
+    return (State){{.place = outer ? NULL : slot.place}, slot, slot, slot};
   }
   if (is_sized_by(value, loop)) {
     Destination slot = {.place = new_slot(z, loop, value)};

@@ -52,7 +52,8 @@ static void find_exit_homes(Bufferizer *z, const Op *exit, Destination *destinat
     Value *value = operand(exit, k), *source = source_tensor(value);
     bool is_free = is_tensor(source->type) && goes_anywhere(source) &&
                    source->op->parent == exit->parent && !map_get(&z->homes, source) &&
-                   is_known_before(z, value, source->op) && is_known_before(z, source, source->op);
+                   !map_get(&z->growing, source) && is_known_before(z, value, source->op) &&
+                   is_known_before(z, source, source->op);
     Home home = {.position = k, .type = value->type};
     if (destinations) {
       is_free = destinations[k].is_written = is_free && z->shares && destinations[k].place;
@@ -68,6 +69,7 @@ void find_homes(Bufferizer *z, Region *region, Destination *destinations) {
   find_exit_homes(z, region->last, destinations);
   FOR_OPS (kernel, region) {
     const Op *op = plain_concat(kernel);
+    if (op && map_get(&z->growing, result(kernel, 0))) continue;
     for (int k = 0; op && k < op->operands.count; k++) {
       Value *part = operand(op, k);
       const Home *home = map_get(&z->homes, result(kernel, 0));
@@ -80,6 +82,8 @@ void find_homes(Bufferizer *z, Region *region, Destination *destinations) {
 }
 
 Value *home_buffer(Bufferizer *z, Builder *b, Value *tensor) {
+  Value *slot = map_get(&z->growing, tensor);
+  if (slot) return open_destination(b, &(Destination){.place = slot, .grows = true}, tensor->type);
   if (!map_get(&z->homes, tensor))
     set_home(z, tensor, (Home){.buffer = alloc_buffer(b, element_of(tensor), shape_of(tensor))});
   Home *home = map_get(&z->homes, tensor);
@@ -159,8 +163,8 @@ Values place_results(Bufferizer *z, Op *kernel) {
   Builder b = builder_before(kernel);
   Values places = {0}, tensors = values_from(kernel->results, count_symbols(kernel->results));
   FOR_EACH (tensor, tensors) {
-    Value *place =
-        map_get(&z->homes, tensor) ? NULL : find_dying_operand(z, kernel, places.count, places);
+    bool is_placed = map_get(&z->homes, tensor) || map_get(&z->growing, tensor);
+    Value *place = is_placed ? NULL : find_dying_operand(z, kernel, places.count, places);
     if (!place) place = home_buffer(z, &b, tensor);
     if (!place->name) place->name = tensor->name;
     PUSH(z->ctx->arena, places, place);

@@ -70,8 +70,9 @@ function(cairn_embed)
   endforeach()
 endfunction()
 
-cairn_embed(include/cairn/abi.h lib/target/c/prelude.inc lib/target/llvm/prelude.ll
-            lib/target/llvm/gate.ll lib/target/llvm/x86.ll tools/cairn/page.html)
+include(lib/target/llvm/abi.cmake)
+cairn_embed(include/cairn/abi.h lib/target/c/prelude.inc ${generated}/prelude.ll
+            ${generated}/gate.ll lib/target/llvm/x86.ll tools/cairn/page.html)
 
 # The ONNX messages as C structures, in "onnx.pb-c.h".
 add_custom_command(

@@ -8,9 +8,8 @@
 #include "ir/clone.h"
 #include "ir/print.h"
 
-static const char *const field_names[FIELD_COUNT] = {
-    "kind", "dtype", "rank", "strided", "capacity", "address", "size", "stride",
-};
+#define NAME(id, name, ...) name,
+static const char *const field_names[] = {ABI_FIELDS(NAME)};
 
 const char *abi_field_name(AbiField field) { return field_names[field]; }
 

@@ -12,16 +12,15 @@ static const char *value_at(Writer *w, const Op *op) {
   return format(w, "%s[%" PRId64 "]", is_output ? "outputs" : "inputs", get_int(op, "position", 0));
 }
 
+#define MEMBER(id, name, structure, member) #member,
+static const char *const members[] = {ABI_FIELDS(MEMBER)};
+
 static const char *field_expression(Writer *w, const Op *op) {
-  const char *value = value_at(w, op);
-  int64_t axis = get_int(op, "axis", 0);
-  switch (abi_field(op)) {
-  case FIELD_KIND: return format(w, "%s.kind", value);
-  case FIELD_ADDRESS: return format(w, "(int64_t)(uintptr_t)%s.tensor.data", value);
-  case FIELD_SIZE: return format(w, "%s.tensor.shape[%" PRId64 "]", value, axis);
-  case FIELD_STRIDE: return format(w, "%s.tensor.strides[%" PRId64 "]", value, axis);
-  default: return format(w, "(int64_t)%s.tensor.%s", value, abi_field_name(abi_field(op)));
-  }
+  AbiField field = abi_field(op);
+  const char *place =
+      format(w, "%s.%s%s", value_at(w, op), field == FIELD_KIND ? "" : "tensor.", members[field]);
+  if (abi_field_has_axis(field)) return format(w, "%s[%" PRId64 "]", place, get_int(op, "axis", 0));
+  return format(w, "(int64_t)%s%s", field == FIELD_ADDRESS ? "(uintptr_t)" : "", place);
 }
 
 static void write_assert(Writer *w, const Op *op) {

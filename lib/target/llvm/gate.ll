@@ -11,7 +11,7 @@ define internal ptr @open(ptr %context) alwaysinline {
   %unsuited = icmp eq ptr %variant, null
   br i1 %unsuited, label %refuse, label %done
 refuse:
-  call i1 @prelude$lack(ptr %context, i32 9, i32 -1, i64 0, i64 0)
+  call i1 @prelude$lack(ptr %context, i32 ${CAIRN_UNSUPPORTED_CPU}, i32 -1, i64 0, i64 0)
   br label %done
 done:
   ret ptr %variant
@@ -23,7 +23,7 @@ define internal i1 @check_weights(ptr %context) alwaysinline {
   %inside = icmp eq i64 %needed, 0
   br i1 %inside, label %done, label %measure
 measure:
-  %size_place = getelementptr %context, ptr %context, i32 0, i32 12
+  %size_place = getelementptr %run_context, ptr %context, i32 0, i32 ${run_context.weights_size}
   %size = load i64, ptr %size_place, align 8
   %weights = call ptr @prelude$weights(ptr %context)
   %present = icmp ne ptr %weights, null
@@ -37,7 +37,8 @@ compare:
   %same = icmp eq i64 %stamp, %own
   br i1 %same, label %done, label %refuse
 refuse:
-  %ok = call i1 @prelude$lack(ptr %context, i32 10, i32 -1, i64 %needed, i64 %size)
+  %ok = call i1 @prelude$lack(ptr %context, i32 ${CAIRN_BAD_WEIGHTS},
+      i32 -1, i64 %needed, i64 %size)
   ret i1 %ok
 done:
   ret i1 true
@@ -63,7 +64,7 @@ done:
   %status = call i32 @prelude$status(ptr %context)
   ret i32 %status
 bad_context:
-  ret i32 1
+  ret i32 ${CAIRN_BAD_CONTEXT}
 }
 
 define i32 @arena_size(ptr %context, ptr %inputs, i32 %input_count, ptr %bytes) {
@@ -82,5 +83,5 @@ done:
   %status = call i32 @prelude$status(ptr %context)
   ret i32 %status
 bad_context:
-  ret i32 1
+  ret i32 ${CAIRN_BAD_CONTEXT}
 }

@@ -1,27 +1,26 @@
 // The ops that deal with the call's context and values. Most are a call into prelude.ll.
 
+#include "abi_positions.h"
 #include "cairn/abi.h"
 #include "dialect/abi.h"
 #include "support/integer.h"
 #include "target/llvm/translate.h"
 
-// The parameters of an exported function, and the members of the prelude's %value and %tensor.
+// The parameters of an exported function.
 enum { INPUTS = 1, INPUT_COUNT, OUTPUTS, OUTPUT_COUNT };
-enum { VALUE_KIND = 0, VALUE_TENSOR = 2 };
-static const int tensor_members[FIELD_COUNT] = {
-    [FIELD_DTYPE] = 0, [FIELD_RANK] = 1,   [FIELD_STRIDED] = 2, [FIELD_CAPACITY] = 4,
-    [FIELD_SIZE] = 5,  [FIELD_STRIDE] = 6, [FIELD_ADDRESS] = 7,
-};
+
+#define POSITION(id, name, structure, member) POSITION_##structure##_##member,
+static const int positions[] = {ABI_FIELDS(POSITION)};
 
 static LLVMValueRef field_address(Translation *t, const Op *op, AbiField field, int64_t axis) {
   bool is_output = op->kind == OP_OUTPUT || abi_reads_outputs(op);
   LLVMValueRef path[] = {
       llvm_int(t->i64, get_int(op, "position", 0)),
-      llvm_int(t->i32, field == FIELD_KIND ? VALUE_KIND : VALUE_TENSOR),
-      llvm_int(t->i32, tensor_members[field]),
+      llvm_int(t->i32, field == FIELD_KIND ? positions[field] : POSITION_value_tensor),
+      llvm_int(t->i32, positions[field]),
       llvm_int(t->i32, axis),
   };
-  unsigned depth = field == FIELD_KIND ? 2 : field == FIELD_SIZE || field == FIELD_STRIDE ? 4 : 3;
+  unsigned depth = field == FIELD_KIND ? 2 : abi_field_has_axis(field) ? 4 : 3;
   return LLVMBuildInBoundsGEP2(t->builder, LLVMGetTypeByName2(t->llvm, "value"),
                                LLVMGetParam(t->function, is_output ? OUTPUTS : INPUTS), path, depth,
                                "");
@@ -34,7 +33,7 @@ static LLVMValueRef tensor_data(Translation *t, const Op *op) {
 static LLVMValueRef translate_field(Translation *t, const Op *op) {
   AbiField field = abi_field(op);
   if (field == FIELD_ADDRESS) return LLVMBuildPtrToInt(t->builder, tensor_data(t, op), t->i64, "");
-  bool is_wide = field == FIELD_CAPACITY || field == FIELD_SIZE || field == FIELD_STRIDE;
+  bool is_wide = field == FIELD_CAPACITY || abi_field_has_axis(field);
   LLVMValueRef address = field_address(t, op, field, get_int(op, "axis", 0));
   return resize_int(t, LLVMBuildLoad2(t->builder, is_wide ? t->i64 : t->i32, address, ""), t->i64);
 }

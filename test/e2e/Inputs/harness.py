@@ -4,6 +4,7 @@
 """
 
 import os
+import platform
 import runpy
 import subprocess
 import sys
@@ -15,7 +16,10 @@ import onnx
 import onnxruntime
 from onnx import numpy_helper, parser
 
-LEVELS = ("-O0", "-O1", "-O2", "-O3")
+LEVELS = ("-O0", "-O1", "-O2")  # -O3 is -O2
+# Narrow vectors with no fused multiply-add get other schedules, and tasks divide unevenly.
+OTHER_CPU = {"x86_64": ["--cpu=x86-64-v2"]}.get(platform.machine(), [])
+OTHER_THREADS = ["--threads=3"]
 CAIRN = os.environ.get("CAIRN", "cairn")
 
 
@@ -113,19 +117,25 @@ def compare(name, got, wanted, tolerance):
 def check(model, *feeds, flags=(), expected=None, error=2e-5, steps=0, machine=Artifact):
     """One artifact per level must give, for each feed, what is expected or what the peer does.
 
+    So must one for another CPU, on another number of threads.
     Floats may be off by `error` times the output's largest value, and integers by `steps`.
     """
     expected = expected or [peer(model).run(None, feed) for feed in feeds]
-    for level in LEVELS:
-        artifact = machine(model, level, "--poison-memory", "--verify-each", *flags)
+    variants = [([level], []) for level in LEVELS]
+    if machine is Artifact:
+        variants.append((["-O2", *OTHER_CPU], OTHER_THREADS))
+    for compiling, running in variants:
+        artifact = machine(model, *compiling, "--poison-memory", "--verify-each", *flags)
         for k, (feed, results) in enumerate(zip(feeds, expected, strict=True)):
             for output, got, wanted in zip(
-                model.graph.output, artifact.run(feed), results, strict=True
+                model.graph.output, artifact.run(feed, *running), results, strict=True
             ):
                 tolerance = steps
                 if wanted.dtype.kind == "f":
                     tolerance = error * np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
-                compare(f"at {level}, feed {k}: {output.name}", got, wanted, tolerance)
+                compare(
+                    f"at {' '.join(compiling)}, feed {k}: {output.name}", got, wanted, tolerance
+                )
 
 
 def refused(action, *words):

@@ -16,6 +16,7 @@ RUNTIME = f"{PUBLIC}/runtime.h"
 LLVM = "llvm-c"
 PROTO = "onnx.pb-c.h"
 CORE = ["lib/dialect", "lib/ir", "lib/support"]
+PASS = [*CORE, "passes/passes.h", "passes/analysis"]
 
 # What each folder may include beside itself. The longest folder that holds a file decides.
 ALLOWED = {
@@ -27,7 +28,16 @@ ALLOWED = {
     "lib/target": [*CORE, "lib/runtime", ABI, RUNTIME],
     "lib/target/c": [*CORE, "lib/target", "lib/runtime", ABI],
     "lib/target/llvm": [*CORE, "lib/target", "lib/runtime", ABI, RUNTIME, LLVM],
-    "passes": [*CORE, ABI, "lib/runtime/plan.h"],
+    "passes": CORE,
+    "passes/analysis": CORE,
+    "passes/common": PASS,
+    "passes/external": PASS,
+    "passes/graph": PASS,
+    "passes/schedule": PASS,
+    "passes/lower": [*PASS, "passes/schedule"],
+    "passes/loop": PASS,
+    "passes/memory": [*PASS, ABI, "lib/runtime/plan.h"],
+    "passes/legalize": [*PASS, ABI],
     "frontends": [*CORE, ABI, PROTO],
     "lib/driver": [*CORE, "frontends", "passes", "lib/target", "lib/runtime", PUBLIC],
     "tools/common": [PUBLIC],

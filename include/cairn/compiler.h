@@ -102,7 +102,7 @@ cairn_module *cairn_module_load_memory(const cairn_options *options, const void 
                                        const char *name);
 
 /// The kinds of output, from position 0; NULL past the last. They are "shared", "object", "c",
-/// "asm", "llvm", and the IR at the levels "graph", "buffer" and "loop".
+/// "asm", "llvm", and the IR at the levels "graph", "buffer", "loop" and "kernel".
 const char *cairn_emit_kind_at(int position);
 
 /// Compiles the module, in place, from the level that it is at. With the option "stop-after", the

@@ -14,20 +14,20 @@ static const char *const field_names[] = {ABI_FIELDS(NAME)};
 const char *abi_field_name(AbiField field) { return field_names[field]; }
 
 AbiField abi_field(const Op *op) {
-  const char *name = get_text(op, "field", "");
+  const char *name = get_text(op, "field");
   AbiField field = 0;
   while (field < FIELD_COUNT && strcmp(field_names[field], name) != 0) field++;
   return field;
 }
 
-bool abi_reads_outputs(const Op *op) { return strcmp(get_text(op, "of", ""), "outputs") == 0; }
+bool abi_reads_outputs(const Op *op) { return strcmp(get_text(op, "of"), "outputs") == 0; }
 
 static bool expect(const Op *op, bool holds, const char *what) {
   return holds || fail(op->ctx, op->location, "%s needs %s", op->info->name, what);
 }
 
 static bool verify_signature_value(const Op *op) {
-  const char *dtype = get_text(op, "dtype", "");
+  const char *dtype = get_text(op, "dtype");
   Element element = element_named(dtype, strlen(dtype));
   int rank = get_texts(op, "shape").count;
   return expect(op, element != NO_ELEMENT && element != INDEX, "an element type as its {dtype}") &&
@@ -43,16 +43,16 @@ static bool verify_reader(const Op *op) {
   bool has_values = function && (has_attr(function, "entry") ||
                                  (has_attr(function, "arena_size") && !abi_reads_outputs(op)));
   if (!expect(op, has_values, "to be in a function that is given those values")) return false;
-  if (op->kind != OP_ABI_COUNT && !expect(op, get_int(op, "position", -1) >= 0, "a {position}"))
+  if (op->kind != OP_ABI_COUNT && !expect(op, get_int(op, "position") >= 0, "a {position}"))
     return false;
   if (op->kind == OP_ABI_DATA) return expect(op, is_buffer(result(op, 0)->type), "a buffer type");
-  return expect(op, abi_reads_outputs(op) || strcmp(get_text(op, "of", ""), "inputs") == 0,
+  return expect(op, abi_reads_outputs(op) || strcmp(get_text(op, "of"), "inputs") == 0,
                 "{of = inputs} or {of = outputs}") &&
          expect(op, result(op, 0)->type == scalar_type(op->ctx, I64), "the type i64");
 }
 
 static bool verify_field(const Op *op) {
-  int64_t axis = get_int(op, "axis", 0);
+  int64_t axis = get_int(op, "axis");
   return verify_reader(op) && expect(op, abi_field(op) != FIELD_COUNT, "a known {field}") &&
          expect(op, axis >= 0 && axis < MAX_RANK, "an {axis} below the greatest rank");
 }
@@ -86,7 +86,7 @@ static bool verify_launch(const Op *op) {
 
 bool verify_abi_op(Op *op) {
   switch (op->kind) {
-  case OP_ABI_SYMBOL: return expect(op, get_int(op, "low", 0) >= 0, "a {low} of at least 0");
+  case OP_ABI_SYMBOL: return expect(op, get_int(op, "low") >= 0, "a {low} of at least 0");
   case OP_ABI_INPUT:
   case OP_ABI_OUTPUT: return verify_signature_value(op);
   case OP_ABI_COUNT:

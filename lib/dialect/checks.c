@@ -39,33 +39,10 @@ bool check_dense(const Op *op, const char *role, const Type *type) {
   return (is_buffer(type) && is_dense(type)) || wrong_type(op, role, type, "a dense buffer");
 }
 
-bool check_attr(const Op *op, const char *name, AttrKind kind) {
-  static const char *const names[] = {[ATTR_FLAG] = "a flag",
-                                      [ATTR_INTEGER] = "an integer",
-                                      [ATTR_REAL] = "a real",
-                                      [ATTR_TEXT] = "a text",
-                                      [ATTR_INTS] = "a list of integers",
-                                      [ATTR_REALS] = "a list of reals",
-                                      [ATTR_TEXTS] = "a list of strings",
-                                      [ATTR_BLOB] = "dense[...] or file(...)"};
-  const Attr *attr = find_attr(op, name);
-  // The text `[]` does not say which kind of list it is.
-  bool empty_texts = attr && kind == ATTR_TEXTS && attr->kind == ATTR_INTS && !attr->ints.count;
-  return (attr && attr->kind == kind) || empty_texts ||
-         invalid(op, "needs the attribute {%s}, as %s", name, names[kind]);
-}
-
-bool check_number(const Op *op, const char *name) {
-  const Attr *attr = find_attr(op, name);
-  return (attr && (attr->kind == ATTR_INTEGER || attr->kind == ATTR_REAL)) ||
-         invalid(op, "needs the attribute {%s}, as a number", name);
-}
-
 bool check_data(const Op *op) {
   const Type *type = result_type(op, 0);
   int64_t count = shape_static_count(type->shape);
   if (count < 0) return wrong_type(op, "result", type, "a static shape");
-  if (!check_attr(op, "data", ATTR_BLOB)) return false;
   size_t size = get_blob(op, "data")->size, each = (size_t)element_bytes(type->element);
   return (size % each == 0 && size / each == (uint64_t)count) ||
          invalid(op, "has %zu bytes of data, which is not the size of %s", size, type_text(type));

@@ -17,9 +17,6 @@ bool check_scalar(const Op *op, const char *role, const Type *type, Element elem
 bool check_integer(const Op *op, const char *role, const Type *type);
 bool check_dense(const Op *op, const char *role, const Type *type);
 
-bool check_attr(const Op *op, const char *name, AttrKind kind);
-/// An attribute that `get_scalar` can read.
-bool check_number(const Op *op, const char *name);
 /// The result has a static shape, and {data} has its size.
 bool check_data(const Op *op);
 /// {combine} names an op that can combine such elements.

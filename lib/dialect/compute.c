@@ -91,13 +91,6 @@ Value *conv(Builder *b, Value *x, Value *weights, Window window, int64_t groups)
   return v;
 }
 
-bool is_product_choice(const char *name) {
-  static const char *const names[] = {"algorithm", "vectors", "height", "cache", "tasks"};
-  for (int k = 0; k < COUNT_OF(names); k++)
-    if (!strcmp(name, names[k])) return true;
-  return false;
-}
-
 // --- Element by element
 
 Value *extract(Builder *b, Value *x, Index position) {

@@ -4,8 +4,11 @@
 #pragma once
 
 #include "dialect/ops.h"
+#include "ir/level.h"
 
 Op *module_create(Context *ctx);
+/// The level that the module's ops show, for one that does not say: at most LEVEL_LOOP.
+Level highest_level(const Op *module);
 static inline Region *body_of(const Op *op) { return &op->regions[0]; }
 
 /// An empty function at the end of the module, named `name`, with a number added if it is taken.

@@ -128,7 +128,7 @@ Scalar fold_scalar(OpKind kind, Element from, Element to, const Scalar *operands
 
 OpKind get_combiner(const Op *op) {
   static const OpKind combiners[] = {OP_ADD, OP_MUL, OP_MIN, OP_MAX, OP_AND, OP_OR};
-  const char *name = get_text(op, "combine", "");
+  const char *name = get_text(op, "combine");
   for (int k = 0; k < COUNT_OF(combiners); k++)
     if (!strcmp(name, op_info(combiners[k])->name)) return combiners[k];
   return OP_KIND_COUNT;

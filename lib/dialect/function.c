@@ -81,3 +81,19 @@ const Dim *add_symbol_arg(Region *region, const char *name, const Dim *lower, co
 const Dim *add_symbol_result(Op *op, const Dim *lower, const Dim *upper) {
   return bounded(add_result(op, scalar_type(op->ctx, INDEX)), lower, upper);
 }
+
+static bool has_tensor(Values values) {
+  FOR_EACH (value, values)
+    if (is_tensor(value->type)) return true;
+  return false;
+}
+
+Level highest_level(const Op *module) {
+  bool has_tensors = false;
+  FOR_NESTED (op, module) {
+    if (op->kind == OP_KERNEL) return LEVEL_KERNEL;
+    if (op->kind == OP_READ || op->kind == OP_WRITE) return LEVEL_BUFFER;
+    has_tensors |= has_tensor(op->results) || has_tensor(op->operands);
+  }
+  return has_tensors ? LEVEL_GRAPH : LEVEL_LOOP;
+}

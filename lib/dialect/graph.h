@@ -70,9 +70,6 @@ typedef struct Window {
 /// Channels last; see OP_CONV. Requires the channel counts to agree.
 Value *conv(Builder *b, Value *x, Value *weights, Window window, int64_t groups);
 
-/// Whether an attribute of this name overrules a choice of the cost model; see graph.def.
-bool is_product_choice(const char *name);
-
 // --- Element by element
 
 Value *extract(Builder *b, Value *x, Index position);

@@ -7,7 +7,7 @@ static const char *const KIND_NAMES[LOOP_KIND_COUNT] = {
 };
 
 LoopKind loop_kind(const Op *loop) {
-  const char *name = get_text(loop, "kind", has_attr(loop, "kind") ? "" : "serial");
+  const char *name = get_text(loop, "kind");
   int kind = 0;
   while (kind < LOOP_KIND_COUNT && strcmp(name, KIND_NAMES[kind]) != 0) kind++;
   return kind;
@@ -137,18 +137,6 @@ Value *root_buffer(Value *buffer) {
 }
 
 // --- Others
-
-Value *dot(Builder *b, Element part, bool is_loose, Value *left, Value *right, Value *sum) {
-  Value *next = emit_value(b, OP_DOT, VALUES(left, right, sum), NO_DIMS, sum->type);
-  if (is_loose) set_flag(next->op, "loose");
-  set_text(next->op, "part", element_name(part));
-  return next;
-}
-
-Element dot_part(const Op *op) {
-  const char *name = get_text(op, "part", "");
-  return element_named(name, strlen(name));
-}
 
 const Dim *worker_count(Builder *b) {
   Op *function = b->region->owner;

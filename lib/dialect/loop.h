@@ -64,11 +64,5 @@ Value *flat_view(Builder *b, Value *buffer);
 /// What `buffer` is a view of, through any number of views.
 Value *root_buffer(Value *buffer);
 
-/// See OP_DOT.
-Value *dot(Builder *b, Element part, bool is_loose, Value *left, Value *right, Value *sum);
-Element dot_part(const Op *op);
-static inline bool is_dot_part(Element part) { return part == U8 || part == I16 || part == BF16; }
-static inline Element dot_sum_element(Element part) { return is_float(part) ? F32 : I32; }
-
 /// The number of workers, as a symbol defined at the start of the builder's function.
 const Dim *worker_count(Builder *b);

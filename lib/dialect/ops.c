@@ -1,5 +1,8 @@
 #include "dialect/ops.h"
 
+#include "dialect/schedule.h"
+#include "dialect/upgrade.h"
+
 /// The variable of a `loop.for` runs over [begin, end), and that of a `loop` over [0, trips).
 static void bound_args(Op *op) {
   Values args = op->regions[0].args;
@@ -16,9 +19,33 @@ static void bound_args(Op *op) {
 }
 
 #define BOUNDS(id) ((id) == OP_FOR || (id) == OP_LOOP || (id) == OP_GENERATE ? bound_args : NULL)
-#define OP(id, name, least, most, results, regions, traits)                                        \
-  [OP_##id] = {OP_##id, name,    DIALECT, least,  most,                                            \
-               results, regions, traits,  VERIFY, BOUNDS(OP_##id)},
+
+// The words with which a row declares its attributes.
+#define NEEDS(word, type) {#word, ATTR_##type, .is_required = true}
+#define MAY(word, type) {#word, .kind = ATTR_##type}
+#define DEFAULT(word, value) {#word, ATTR_INTEGER, .integer = (value)}
+#define DEFAULT_TEXT(word, value) {#word, ATTR_TEXT, .text = (value)}
+/// Of an op that a kernel's loops may follow.
+#define ROOT                                                                                       \
+  MAY(schedule.kind, TEXT), MAY(schedule.multiply, TEXT),                                          \
+      SCHEDULE_PARAMETERS(PARAMETER) MAY(root, FLAG)
+#define PARAMETER(word, most) MAY(schedule.word, INTEGER),
+
+/// A list cannot be empty, so each starts with a blank.
+#define ATTRS(...) ((const AttrInfo[]){{0}, __VA_ARGS__})
+#define OP(id, name, least, most, results, regions, traits, ...)                                   \
+  [OP_##id] = {OP_##id,                                                                            \
+               name,                                                                               \
+               DIALECT,                                                                            \
+               least,                                                                              \
+               most,                                                                               \
+               results,                                                                            \
+               regions,                                                                            \
+               traits,                                                                             \
+               VERIFY,                                                                             \
+               BOUNDS(OP_##id),                                                                    \
+               &ATTRS(__VA_ARGS__)[1],                                                             \
+               COUNT_OF(ATTRS(__VA_ARGS__)) - 1},
 
 static const OpInfo OPS[OP_KIND_COUNT] = {
 #define DIALECT DIALECT_CORE
@@ -55,6 +82,7 @@ static const OpInfo OPS[OP_KIND_COUNT] = {
 const OpInfo *op_info(OpKind kind) { return &OPS[kind]; }
 
 void register_dialects(Context *ctx) {
+  ctx->upgrade = upgrade_op;
   for (int kind = 0; kind < OP_CUSTOM; kind++)
     map_put_text(ctx->arena, &ctx->ops, OPS[kind].name, &OPS[kind]);
 }

@@ -4,22 +4,76 @@
 
 #include "support/integer.h"
 
+// Multiplies, their latency, instructions, bytes from L2, bytes from memory. The first two are
+// from the makers' optimisation guides. The others were fitted on Zen 3 and, for WIDE, Zen 4.
+static const Costs USUAL = {2, 4, 3, 28, 5};   // Skylake, Zen 3, Neoverse N1, and the default
+static const Costs WIDE = {2, 4, 3, 28, 10};   // with vectors of 512 bits
+static const Costs HASWELL = {2, 5, 3, 28, 5}; // and Zen up to 2
+static const Costs NEOVERSE_V = {4, 4, 5, 28, 10};
+static const Costs SMALL = {1, 4, 2, 8, 2}; // cores that run in order
+
+const Processor PROCESSORS[] = {
+#define PROCESSOR(architecture, name, features, l1, l2, costs)                                     \
+  {architecture, name, features, l1, l2, &(costs)},
+#include "dialect/processors.def"
+#undef PROCESSOR
+    {0}};
+
+/// The first whose feature a target has describes its registers.
+static const struct {
+  const char *feature;
+  int bits, registers;
+} VECTORS[] = {{"avx512bw", 512, 32},
+               {"avx", 256, 16},
+               {"sse2", 128, 16},
+               {"neon", 128, 32},
+               {"simd128", 128, 16}};
+
+bool target_has_feature(Target target, const char *feature) {
+  size_t length = strlen(feature);
+  for (const char *at = target.features; (at = strchr(at, '+')); at++)
+    if (strcspn(at + 1, ",") == length && !strncmp(at + 1, feature, length)) return true;
+  return false;
+}
+
+void describe_vectors(Target *target) {
+  int k = 0;
+  while (k < COUNT_OF(VECTORS) && !target_has_feature(*target, VECTORS[k].feature)) k++;
+  target->vector_bits = k < COUNT_OF(VECTORS) ? VECTORS[k].bits : 0;
+  target->registers = k < COUNT_OF(VECTORS) ? VECTORS[k].registers : 16;
+}
+
 /// A text file can say anything, and passes divide by these.
-static int get_within(const Op *module, const char *name, int fallback, int least, int most) {
-  return (int)min_int(max_int(get_int(module, name, fallback), least), most);
+static int get_within(const Op *module, const char *name, int least, int most) {
+  return (int)min_int(max_int(get_int(module, name), least), most);
 }
 
 Target target_of(const Op *module) {
-  return (Target){
-      .triple = get_text(module, "triple", "x86_64-unknown-linux-gnu"),
-      .cpu = get_text(module, "cpu", "x86-64-v3"),
-      .features = get_text(module, "features", ""),
-      .vector_bits = get_within(module, "vector_bits", 256, 0, 512),
-      .registers = get_within(module, "registers", 16, 8, 32),
-      .l1_bytes = get_within(module, "l1_bytes", 32 << 10, 1 << 10, 1 << 20),
-      .l2_bytes = get_within(module, "l2_bytes", 512 << 10, 1 << 14, 1 << 26),
-      .index_bits = get_within(module, "index_bits", 64, 8, 64),
+  Target target = {
+      .triple = get_text(module, "triple"),
+      .cpu = get_text(module, "cpu"),
+      .features = get_text(module, "features"),
+      .vector_bits = get_within(module, "vector_bits", 0, 512),
+      .registers = get_within(module, "registers", 8, 32),
+      .l1_bytes = get_within(module, "l1_bytes", 1 << 10, 1 << 20),
+      .l2_bytes = get_within(module, "l2_bytes", 1 << 14, 1 << 26),
+      .index_bits = get_within(module, "index_bits", 8, 64),
   };
+  target.costs = target.vector_bits == 512 ? &WIDE : &USUAL;
+  for (const Processor *p = PROCESSORS; p->name; p++) {
+    if (strcmp(p->name, target.cpu) != 0 ||
+        strncmp(p->architecture, target.triple, strlen(p->architecture)) != 0)
+      continue;
+    target.costs = p->costs;
+    if (!*target.features) target.features = p->features;
+  }
+  return target;
+}
+
+void remove_target(Op *module) {
+  static const char *const names[] = {"triple",    "cpu",      "features", "vector_bits",
+                                      "registers", "l1_bytes", "l2_bytes", "index_bits"};
+  for (int k = 0; k < COUNT_OF(names); k++) remove_attr(module, names[k]);
 }
 
 void set_target(Op *module, Target target) {
@@ -37,16 +91,8 @@ int target_lanes(Target target, Element element) {
   return (int)max_int(target.vector_bits / (8 * max_int(element_bytes(element), 1)), 1);
 }
 
-bool target_has_dot(Target target, Element part) {
-  if (part == BF16) return strstr(target.features, "+avx512bf16") && target.vector_bits == 512;
-  if (part == U8)
-    return strstr(target.features, target.vector_bits == 512 ? "+avx512vnni" : "+avxvnni");
-  bool has_only_avx = strstr(target.features, "+avx") && !strstr(target.features, "+avx2");
-  return !strncmp(target.triple, "x86_64", 6) && target.vector_bits && !has_only_avx;
-}
-
 bool target_has_half(Target target) {
-  return strstr(target.features, "+f16c") || strstr(target.features, "+neon");
+  return target_has_feature(target, "f16c") || target_has_feature(target, "neon");
 }
 
 static const Dim *typical_symbol(const Atom *leaf, void *data) {

@@ -18,11 +18,10 @@ static bool verify_output(const Op *op) {
     return invalid(op, "must be in the entry function's own region");
   if (rank < 0) return invalid(op, "needs its size in bytes as its last dim");
   if (rank > MAX_RANK) return invalid(op, "has more than %d axes", MAX_RANK);
-  if (!check_attr(op, "position", ATTR_INTEGER)) return false;
-  if (get_int(op, "position", 0) < 0) return invalid(op, "has a negative position");
+  if (get_int(op, "position") < 0) return invalid(op, "has a negative position");
   if (op->results.count != 1 + pitched || (pitched && !is_symbol_type(op, result_type(op, 0))))
     return invalid(op, "gives a buffer, and with {pitch_axis} a symbol before it");
-  int64_t axis = get_int(op, "pitch_axis", -1);
+  int64_t axis = get_int(op, "pitch_axis");
   if (pitched && (axis < 0 || axis >= rank))
     return invalid(op, "has a {pitch_axis} outside its shape");
   return check_kind(op, "result", result_type(op, pitched), TYPE_BUFFER);
@@ -46,10 +45,9 @@ static bool verify_external(const Op *op) {
   FOR_EACH (name, libraries)
     if (strncmp(name, "lib", 3) != 0 || name[strspn(name, WORD_CHARACTERS ".+-")])
       return invalid(op, "needs '%s', which is no name such as libm.so.6", name);
-  const char *function = get_text(op, "function", "");
+  const char *function = get_text(op, "function");
   if (function[strspn(function, WORD_CHARACTERS)]) return invalid(op, "must name a C function");
-  return check_attr(op, "codegen", ATTR_TEXT) && check_attr(op, "function", ATTR_TEXT) &&
-         check_scalar(op, "result", result_type(op, 0), I32);
+  return check_scalar(op, "result", result_type(op, 0), I32);
 }
 
 bool verify_buffer_op(Op *op) {

@@ -46,6 +46,18 @@ static bool verify_module_op(const Op *op) {
   return true;
 }
 
+static bool check_level(const Op *module) {
+  if (!has_attr(module, "level")) return true;
+  Level said = level_of(module), shown = highest_level(module);
+  if (said == LEVEL_COUNT)
+    return invalid(module, "needs a {level} of graph, kernel, buffer, loop or legal");
+  // A module may lack the ops that would show its level.
+  bool fits =
+      said == shown || shown == LEVEL_LOOP || (shown == LEVEL_GRAPH && said == LEVEL_KERNEL);
+  return fits || invalid(module, "is at the %s level by its {level}, but holds ops of the %s level",
+                         level_name(said), level_name(shown));
+}
+
 static bool verify_func(const Op *op) {
   if (!op->symbol) return invalid(op, "needs a name, as in func @main()");
   if (parent_op(op)->kind != OP_MODULE) return invalid(op, "cannot be inside another function");
@@ -56,7 +68,8 @@ static bool verify_return(const Op *op) {
   const Op *function = parent_op(op);
   if (function->kind != OP_FUNC) return invalid(op, "can only end a function");
   if (!has_attr(function, "outputs")) return true;
-  if (!check_attr(function, "outputs", ATTR_TEXTS)) return false;
+  if (!has_attr(function, "outputs"))
+    return invalid(function, "needs the attribute {outputs}, as a list of strings");
   // `lower-abi` leaves the names and takes away the results.
   int names = get_texts(function, "outputs").count;
   return names == op->operands.count || !op->operands.count ||
@@ -181,24 +194,20 @@ bool verify_core_op(Op *op) {
   case OP_LOOP: return verify_loop(op);
   case OP_DIM: return verify_dim(op);
   case OP_HOLDS: return check_scalar(op, "result", result_type(op, 0), BOOL);
-  case OP_ASSERT:
-    return check_scalar(op, "condition", operand_type(op, 0), BOOL) &&
-           check_attr(op, "message", ATTR_TEXT);
-  case OP_TRACE: return check_dim_count(op, 2) && check_attr(op, "kernel", ATTR_TEXT);
+  case OP_ASSERT: return check_scalar(op, "condition", operand_type(op, 0), BOOL);
+  case OP_TRACE: return check_dim_count(op, 2);
   }
   if (!check_dim_count(op, 0)) return false;
   switch (op->kind) {
-  case OP_MODULE: return verify_module_op(op);
+  case OP_MODULE: return verify_module_op(op) && check_level(op);
   case OP_FUNC: return verify_func(op);
   case OP_IF: return verify_if(op);
   case OP_BIND: return check_integer(op, "operand", operand_type(op, 0)) && check_symbol_result(op);
   case OP_HELPER:
     FOR_EACH (value, op->operands)
       if (!check_scalar(op, "operand", value->type, I64)) return false;
-    return check_scalar(op, "result", result_type(op, 0), I64) &&
-           check_attr(op, "which", ATTR_INTEGER);
-  case OP_CONSTANT:
-    return check_computable(op, "result", result_type(op, 0)) && check_number(op, "value");
+    return check_scalar(op, "result", result_type(op, 0), I64);
+  case OP_CONSTANT: return check_computable(op, "result", result_type(op, 0));
   default: return verify_elementwise(op);
   }
 }

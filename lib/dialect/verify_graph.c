@@ -3,14 +3,14 @@
 
 #include "dialect/arith.h"
 #include "dialect/checks.h"
-#include "dialect/loop.h"
+#include "dialect/multiply.h"
 
-/// A product of narrow parts has other types on its right side and in its result.
+/// A product of narrow elements has other types on its right side and in its result.
 static bool is_narrow_product(const Op *op) {
-  Element part = element_of(operand(op, 0));
+  const Multiply *multiply = narrow_multiply(element_of(operand(op, 0)));
   return (op->kind == OP_MATMUL || op->kind == OP_CONV || op->kind == OP_PRODUCT ||
           op->kind == OP_WINOGRAD) &&
-         is_dot_part(part) && element_of(result(op, 0)) == dot_sum_element(part);
+         multiply && element_of(result(op, 0)) == multiply->sum;
 }
 
 static bool check_result(const Op *op, Shape shape) {
@@ -20,7 +20,7 @@ static bool check_result(const Op *op, Shape shape) {
 
 static bool check_operand(const Op *op, int k, Shape shape) {
   Element element = element_of(operand(op, 0));
-  if (is_narrow_product(op) && element == U8) element = I8;
+  if (is_narrow_product(op)) element = narrow_multiply(element)->right;
   return check_agrees(op, "operand", operand_type(op, k), tensor_type(op->ctx, element, shape));
 }
 
@@ -28,18 +28,14 @@ static bool check_multiplies(const Op *op) {
   return is_narrow_product(op) || check_computes(op, OP_MUL, element_of(operand(op, 0)));
 }
 
-static int parts_in_word(const Op *op) {
-  return is_narrow_product(op) ? element_bytes(I32) / element_bytes(element_of(operand(op, 0))) : 1;
+static int packed_in_lane(const Op *op) {
+  return is_narrow_product(op) ? multiply_depth(narrow_multiply(element_of(operand(op, 0)))) : 1;
 }
 
 static bool check_axis(const Op *op, int64_t axis) {
   int rank = rank_of(operand(op, 0));
   return (axis >= 0 && axis < rank) ||
          invalid(op, "has the axis %" PRId64 ", but its operand has rank %d", axis, rank);
-}
-
-static bool check_axis_attr(const Op *op) {
-  return check_attr(op, "axis", ATTR_INTEGER) && check_axis(op, get_int(op, "axis", 0));
 }
 
 // --- Constants and movement
@@ -68,13 +64,12 @@ static bool verify_view(const Op *op) {
     for (int axis = rank; axis < MAX_RANK; axis++)
       if (dim_uses(position, dim_axis(op->ctx, axis)))
         return invalid(op, "uses $%d, but its result has rank %d", axis, rank);
-  return (!has_attr(op, "fill") || check_number(op, "fill")) &&
-         check_result(op, shape_of(result(op, 0)));
+  return check_result(op, shape_of(result(op, 0)));
 }
 
 static bool verify_concat(const Op *op) {
-  if (!check_axis_attr(op)) return false;
-  int axis = (int)get_int(op, "axis", 0);
+  if (!check_axis(op, get_int(op, "axis"))) return false;
+  int axis = (int)get_int(op, "axis");
   Shape shape = shape_of(operand(op, 0));
   const Dim *total = dim_constant(op->ctx, 0);
   for (int k = 0; k < op->operands.count; k++) {
@@ -89,7 +84,6 @@ static bool verify_concat(const Op *op) {
 // --- Computation
 
 static bool verify_reduce(const Op *op) {
-  if (!check_attr(op, "axes", ATTR_INTS)) return false;
   Shape shape = shape_of(operand(op, 0));
   Ints axes = get_ints(op, "axes");
   for (int k = 0; k < axes.count; k++) {
@@ -101,7 +95,8 @@ static bool verify_reduce(const Op *op) {
 }
 
 static bool verify_softmax(const Op *op) {
-  return check_axis_attr(op) && check_computes(op, OP_EXP, element_of(operand(op, 0))) &&
+  return check_axis(op, get_int(op, "axis")) &&
+         check_computes(op, OP_EXP, element_of(operand(op, 0))) &&
          check_result(op, shape_of(operand(op, 0)));
 }
 
@@ -134,7 +129,7 @@ static bool verify_conv(const Op *op) {
       !check_steps(op, "strides") || !check_steps(op, "dilations") ||
       !check_operand(op, 1, shape_of(weights)))
     return false;
-  int64_t groups = get_int(op, "groups", 1);
+  int64_t groups = get_int(op, "groups");
   if (groups < 1) return invalid(op, "needs at least one group");
   const Dim *channels = dim_mul_int(size_of(weights, -2), groups), *filters = size_of(weights, -1);
   if (dim_proves_different(channels, size_of(x, -1)))
@@ -151,7 +146,7 @@ static bool verify_conv(const Op *op) {
 
 /// Panels end in their width, which the tile's code depends on.
 static bool check_panels(const Op *op, const Dim *panels, const Dim *columns) {
-  const Dim *width = dim_floordiv_int(size_of(operand(op, 1), -1), parts_in_word(op));
+  const Dim *width = dim_floordiv_int(size_of(operand(op, 1), -1), packed_in_lane(op));
   if (!dim_is_constant(width) || width->constant < 1 || width->constant > 256)
     return invalid(op, "needs panels of a fixed width from 1 to 256");
   return !dim_proves_different(panels, dim_ceildiv(columns, width)) ||
@@ -165,7 +160,7 @@ static bool verify_product(const Op *op) {
     return invalid(op, "needs [rows..., groups, depth...] and [groups, panels, depth..., width]");
   const Dim *groups = left.at[rank - 1], *columns = size_of(result(op, 0), -1);
   Shape wanted = shape_join(SHAPE(groups, panels.at[1]), shape_slice(left, rank, left.rank));
-  wanted.at[wanted.rank - 1] = dim_floordiv_int(wanted.at[wanted.rank - 1], parts_in_word(op));
+  wanted.at[wanted.rank - 1] = dim_floordiv_int(wanted.at[wanted.rank - 1], packed_in_lane(op));
   shape_push(&wanted, panels.at[panels.rank - 1]);
   return check_multiplies(op) && check_operand(op, 1, wanted) &&
          check_panels(op, panels.at[1], dim_floordiv(columns, groups)) &&
@@ -174,14 +169,14 @@ static bool verify_product(const Op *op) {
 
 static bool verify_winograd(const Op *op) {
   const Value *x = operand(op, 0), *panels = operand(op, 1), *y = result(op, 0);
-  int64_t tile = get_int(op, "tile", 0);
+  int64_t tile = get_int(op, "tile");
   if (tile != 2 && tile != 4) return invalid(op, "needs a {tile} of 2 or 4");
   bool is_exact = element_of(x) == I16 && tile == 2;
   if (rank_of(x) != 4 || (element_of(x) != F32 && !is_exact))
     return invalid(op, "takes images of rank 4: f32, or i16 with a {tile} of 2");
   if (!check_multiplies(op) || !check_dim_count(op, 2)) return false;
   Shape planes = shape_of_ints(op->ctx, is_exact ? INTS(3, 3) : INTS((tile + 2) * (tile + 2)));
-  Shape plane = SHAPE(dim_floordiv_int(size_of(x, 3), parts_in_word(op)), size_of(panels, -1));
+  Shape plane = SHAPE(dim_floordiv_int(size_of(x, 3), packed_in_lane(op)), size_of(panels, -1));
   return check_operand(op, 1, shape_join(shape_join(SHAPE(size_of(panels, 0)), planes), plane)) &&
          check_panels(op, size_of(panels, 0), size_of(y, 3)) &&
          check_result(op, SHAPE(size_of(x, 0), size_of(y, 1), size_of(y, 2), size_of(y, 3)));
@@ -254,8 +249,7 @@ bool verify_graph_op(Op *op) {
   if (!check_tensors(op)) return false;
   switch (op->kind) {
   case OP_GRAPH_CALL: return verify_graph_call(op);
-  case OP_NODE:
-    return check_attr(op, "onnx_operator", ATTR_TEXT) && check_attr(op, "codegen", ATTR_TEXT);
+  case OP_NODE: return true;
   case OP_DIMS: return verify_dims(op);
   case OP_VIEW: return verify_view(op);
   case OP_CONV: return verify_conv(op);

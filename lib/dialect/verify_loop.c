@@ -1,6 +1,7 @@
 // The rules of loop.def.
 #include "dialect/checks.h"
 #include "dialect/loop.h"
+#include "dialect/multiply.h"
 
 static bool is_register(const Type *type) {
   return (type->kind == TYPE_SCALAR && !is_index(type)) || type->kind == TYPE_VECTOR;
@@ -17,7 +18,7 @@ static bool is_in_parallel_loop(const Op *op) {
 static bool check_loop_kind(const Op *op) {
   LoopKind kind = loop_kind(op);
   if (kind == LOOP_KIND_COUNT)
-    return invalid(op, "has the unknown kind '%s'", get_text(op, "kind", ""));
+    return invalid(op, "has the unknown kind '%s'", get_text(op, "kind"));
   if (kind == LOOP_PARALLEL && is_in_parallel_loop(op))
     return invalid(op, "is parallel inside another parallel loop");
   if (kind == LOOP_PARALLEL && op->operands.count)
@@ -65,7 +66,7 @@ static bool verify_access(const Op *op) {
   if (strided && buffer->shape.rank != 1) return invalid(op, "needs a one-dimensional buffer");
   if (!check_dim_count(op, buffer->shape.rank + strided)) return false;
   if (op->kind == OP_PREFETCH) {
-    int64_t level = get_int(op, "level", 1);
+    int64_t level = get_int(op, "level");
     return level == 1 || level == 2 || invalid(op, "needs a {level} of 1 or 2");
   }
   const Type *moved = op->results.count ? result_type(op, 0) : operand_type(op, 0);
@@ -108,16 +109,17 @@ static bool verify_shuffle(const Op *op) {
   return check_kind(op, "operand", source, TYPE_VECTOR) &&
          check_agrees(op, "second operand", operand_type(op, 1), source) &&
          check_kind(op, "result", result_type(op, 0), TYPE_VECTOR) &&
-         check_attr(op, "lanes", ATTR_INTS) &&
          check_agrees(op, "result", result_type(op, 0),
                       vector_type(op->ctx, source->element, lanes.count));
 }
 
 static bool verify_dot(const Op *op) {
-  if (!is_dot_part(dot_part(op))) return invalid(op, "needs a {part} of u8, i16 or bf16");
+  const Multiply *multiply = multiply_of(op);
+  if (!multiply || multiply == &FMA)
+    return invalid(op, "needs an {instruction} for narrow elements, such as vpmaddwd");
   int lanes = result_type(op, 0)->lanes;
   const Type *words = vector_type(op->ctx, I32, lanes),
-             *sums = vector_type(op->ctx, dot_sum_element(dot_part(op)), lanes);
+             *sums = vector_type(op->ctx, multiply->sum, lanes);
   return check_agrees(op, "operand", operand_type(op, 0), words) &&
          check_agrees(op, "operand", operand_type(op, 1), words) &&
          check_agrees(op, "sum", operand_type(op, 2), sums) &&

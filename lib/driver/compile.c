@@ -3,6 +3,7 @@
 
 #include "dialect/core.h"
 #include "driver/driver.h"
+#include "support/integer.h"
 #include "target/c/c.h"
 
 typedef struct Kind {
@@ -21,6 +22,7 @@ static const Kind KINDS[] = {
     {"graph", LEVEL_GRAPH, NULL, 0},
     {"buffer", LEVEL_BUFFER, NULL, 0},
     {"loop", LEVEL_LOOP, NULL, 0},
+    {"kernel", LEVEL_KERNEL, NULL, 0},
 };
 
 const char *cairn_emit_kind_at(int position) {
@@ -66,16 +68,19 @@ static Ops lower_for(cairn_module *module, const Kind *kind, Targets targets) {
   if (!entry_function(module->op))
     fail(ctx, module->op->location,
          "no function is marked {entry}, so there is no model to compile");
-  else if (level_of(module->op) > kind->level && !options->pipeline)
+  else if (level_of(module->op) > max_int(kind->level, LEVEL_KERNEL) && !options->pipeline)
     fail_as(ctx, FAULT_USAGE, NULL, "the module is already below the %s level", kind->name);
   bool is_artifact = kind->most_inside && !gives_ir(module, kind);
   if (ctx->failed || (is_artifact && !check_constants_present(module->op))) return (Ops){0};
 
+  Level level = options->manager.stop_after ? LEVEL_LEGAL : kind->level;
   Ops modules = {0};
   for (int k = 0; k < (is_artifact ? targets.count : 1); k++)
     PUSH(ctx->arena, modules, k ? copy_module(module->op) : module->op);
   for (int k = 0; k < modules.count; k++)
-    if (!lower_module(options, modules.items[k], targets.items[k], kind->level)) return (Ops){0};
+    if (!lower_module(options, modules.items[k], targets.items[k], level)) return (Ops){0};
+  if (level == LEVEL_GRAPH && level_of(module->op) == LEVEL_GRAPH && !options->pipeline)
+    remove_target(module->op);
   if (gives_ir(module, kind) || level_of(module->op) == LEVEL_LEGAL) return modules;
   fail_as(ctx, FAULT_USAGE, NULL,
           "code cannot be made before 'legalize-index' has run\n"

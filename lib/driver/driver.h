@@ -26,12 +26,10 @@ struct cairn_module {
   bool is_open;       // whether the embedder can reach its ops
 };
 
-/// How far a module has come.
-typedef enum Level { LEVEL_SOURCE, LEVEL_GRAPH, LEVEL_BUFFER, LEVEL_LOOP, LEVEL_LEGAL } Level;
-
 // pipelines.c
 Passes all_passes(Context *ctx);
-/// The passes that take a module from one level to a later one.
+/// The passes that take a module from one level to a later one. The graph level is reached
+/// anew, as a module that is just read is at it already.
 const char *pipeline_between(Context *ctx, int opt_level, Level from, Level to);
 
 // levels.c
@@ -40,7 +38,6 @@ Context *context_of_module(const cairn_module *module);
 bool is_usable(const cairn_module *module);
 /// Verifies what the embedder may have changed.
 bool is_ready(const cairn_module *module);
-Level level_of(const Op *module);
 bool run_pipeline_text(const PassManager *manager, Op *module, const char *text);
 bool lower_module(const cairn_options *options, Op *module, Target target, Level level);
 Op *copy_module(const Op *module);

@@ -65,7 +65,9 @@ bool evaluate_on_host(Op *module, const Blob *const *inputs, const Blob **output
   for (int k = 0; k < results.count; k++)
     if (!(outputs[k] = bind_output(results.items[k], &out[k]))) return false;
 
+  int remarks = ctx->remarks.count;
   cairn_model *model = compile_for_host(module);
+  ctx->remarks.count = remarks; // they are not about the model's own code
   if (!model) return false;
   cairn_pool *pool = cairn_pool_create(0); // without one, this thread does the work
   cairn_runner *runner = cairn_runner_create(model, pool);

@@ -9,24 +9,9 @@ Context *context_of_module(const cairn_module *module) { return module ? module-
 bool is_usable(const cairn_module *module) { return module && !module->op->ctx->failed; }
 
 bool is_ready(const cairn_module *module) {
-  return is_usable(module) && (!module->is_open || verify_module(module->op));
-}
-
-static bool has_tensor(Values values) {
-  FOR_EACH (value, values)
-    if (is_tensor(value->type)) return true;
-  return false;
-}
-
-Level level_of(const Op *module) {
-  if (has_attr(module, "legal")) return LEVEL_LEGAL;
-  bool has_tensors = false;
-  FOR_NESTED (op, module) {
-    if (op->kind == OP_KERNEL) return LEVEL_GRAPH;
-    if (op->kind == OP_READ || op->kind == OP_WRITE) return LEVEL_BUFFER;
-    has_tensors |= has_tensor(op->results) || has_tensor(op->operands);
-  }
-  return has_tensors ? LEVEL_SOURCE : LEVEL_LOOP;
+  if (!is_usable(module) || !module->is_open) return is_usable(module);
+  if (level_of(module->op) != LEVEL_LEGAL) set_level(module->op, highest_level(module->op));
+  return verify_module(module->op);
 }
 
 bool run_pipeline_text(const PassManager *manager, Op *module, const char *text) {
@@ -37,7 +22,7 @@ bool run_pipeline_text(const PassManager *manager, Op *module, const char *text)
 
 static void retarget(Op *module, Target target) {
   // `legalize-index` has fixed the width.
-  if (has_attr(module, "legal")) target.index_bits = target_of(module).index_bits;
+  if (level_of(module) == LEVEL_LEGAL) target.index_bits = target_of(module).index_bits;
   set_target(module, target);
 }
 

@@ -88,6 +88,7 @@ static bool apply_hints(const cairn_options *options, Op *module) {
 
 static cairn_module *adopt(const cairn_options *options, Op *op, const Blob *source) {
   if (!apply_hints(options, op)) return NULL;
+  if (!has_attr(op, "level")) set_level(op, highest_level(op));
   cairn_module *module = NEW(options->ctx->arena, cairn_module);
   *module = (cairn_module){op, *options, source, false};
   return module;

@@ -223,6 +223,9 @@ static const Option OPTIONS[] = {
     {{"poison-memory", NULL, "Checks the memory plan, and fills fresh and dead buffers with NaNs"},
      set_flag_field,
      FIELD(poison_memory)},
+    {{"remarks", NULL, "Logs what each pass did not do, and why"},
+     set_flag_field,
+     FIELD(manager.remarks)},
     {{"time-passes", NULL, "Logs how long each pass took"},
      set_flag_field,
      FIELD(manager.time_passes)},
@@ -289,5 +292,5 @@ const char *cairn_options_pipeline(const cairn_options *options) {
   ENTER(CONTEXT_OF(options), NULL);
   if (options->ctx->failed) return NULL;
   if (options->pipeline) return options->pipeline;
-  return pipeline_between(options->ctx, options->opt_level, LEVEL_SOURCE, LEVEL_LEGAL);
+  return pipeline_between(options->ctx, options->opt_level, LEVEL_GRAPH, LEVEL_LEGAL);
 }

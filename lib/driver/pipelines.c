@@ -12,16 +12,18 @@ typedef struct Step {
 static const Step STEPS[] = {
     {LEVEL_GRAPH, 0, 3, "inline,partition,generate-external,expand-custom"},
     {LEVEL_GRAPH, 0, 3, "expand-softmax,dce,hoist-asserts"},
-    {LEVEL_GRAPH, 0, 0, "fuse{alone}"},
-    {LEVEL_GRAPH, 1, 3, "canonicalize,cse,dce,narrow-products,cse,dce"},
-    {LEVEL_GRAPH, 1, 1, "pack-weights{winograd=0}"},
-    {LEVEL_GRAPH, 2, 3, "split-taps,group-pixels,sink-transposes,dce"},
-    {LEVEL_GRAPH, 2, 3, "merge-products,canonicalize,split-batch,dce,split-rows,dce"},
-    {LEVEL_GRAPH, 2, 3, "pack-weights"},
-    {LEVEL_GRAPH, 1, 3, "cse,dce,fold-constants,canonicalize,cse,dce,fuse"},
+    {LEVEL_GRAPH, 1, 3, "canonicalize,cse,dce"},
+
+    // From here on, passes read the target.
+    {LEVEL_KERNEL, 0, 0, "fuse{alone}"},
+    {LEVEL_KERNEL, 1, 3, "narrow-products,cse,dce"},
+    {LEVEL_KERNEL, 1, 1, "schedule{winograd=0}"},
+    {LEVEL_KERNEL, 2, 3, "split-taps,group-pixels,sink-transposes,dce"},
+    {LEVEL_KERNEL, 2, 3, "merge-products,canonicalize,split-batch,dce,split-rows,dce,schedule"},
+    {LEVEL_KERNEL, 1, 3, "pack-weights,cse,dce,fold-constants,canonicalize,cse,dce,fuse"},
 
     {LEVEL_BUFFER, 0, 0, "bufferize{share=0}"},
-    {LEVEL_BUFFER, 1, 3, "bufferize"},
+    {LEVEL_BUFFER, 1, 3, "bufferize,schedule"},
 
     {LEVEL_LOOP, 0, 0, "lower{schedules=0},dce"},
     {LEVEL_LOOP, 1, 3, "lower,canonicalize,dce"},
@@ -36,8 +38,8 @@ static const Step STEPS[] = {
 const char *pipeline_between(Context *ctx, int opt_level, Level from, Level to) {
   Text text = {.arena = ctx->arena};
   for (const Step *step = STEPS; step < STEPS + COUNT_OF(STEPS); step++)
-    if (step->towards > from && step->towards <= to && opt_level >= step->lowest &&
-        opt_level <= step->highest)
+    if ((step->towards > from || from == LEVEL_GRAPH) && step->towards <= to &&
+        opt_level >= step->lowest && opt_level <= step->highest)
       text_printf(&text, "%s%s", text.length ? "," : "", step->passes);
   return text_string(&text);
 }

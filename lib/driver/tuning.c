@@ -1,10 +1,12 @@
-// Reads a tuning record, and gives its choices to the products as attributes. See
-// docs/performance.md for the format.
+// Reads a tuning record, and gives its choices to the products as fields of their {schedule}.
+// See docs/schedules.md for the format.
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "dialect/graph.h"
+#include "dialect/ops.h"
+#include "dialect/schedule.h"
+#include "dialect/upgrade.h"
 #include "driver/driver.h"
 
 typedef VEC(Attr) Choices;
@@ -21,7 +23,7 @@ static bool read_line(Context *ctx, const char *line, Map *by_node, Texts *names
     size_t length = strcspn(line, "=");
     const char *name = arena_copy_text(ctx->arena, line, length);
     char *end;
-    if (!line[length] || !is_product_choice(name)) return false;
+    if (!line[length] || (!is_tuned(name) && strcmp(name, "algorithm") != 0)) return false;
     int64_t value = strtoll(line + length + 1, &end, 10);
     if (value < 1 || end == skip_spaces(end)) return false;
     PUSH(ctx->arena, *choices, (Attr){name, ATTR_INTEGER, .integer = value});
@@ -61,7 +63,7 @@ bool apply_tuning(Op *module, const Blob *file, const char *path) {
     if (!choices) continue;
     map_put_text(ctx->arena, &present, node, op);
     if (op->kind != OP_MATMUL && op->kind != OP_CONV) continue;
-    FOR_EACH (choice, *choices) set_attr(op, choice);
+    FOR_EACH (choice, *choices) set_int(op, current_attr_name(op, choice.name), choice.integer);
   }
   if (!names.count || present.count) return true;
   return fail(ctx, NULL,

@@ -3,6 +3,12 @@
 
 #include "ir/op.h"
 
+const AttrInfo *attr_info(const Op *op, const char *name) {
+  for (int k = 0; k < op->info->attr_count; k++)
+    if (!strcmp(op->info->attrs[k].name, name)) return &op->info->attrs[k];
+  return NULL;
+}
+
 const Attr *find_attr(const Op *op, const char *name) {
   for (int k = 0; k < op->attrs.count; k++)
     if (!strcmp(op->attrs.items[k].name, name)) return &op->attrs.items[k];
@@ -22,6 +28,11 @@ void set_attr(Op *op, Attr attr) {
   Attr *at = &op->attrs.items[op->attrs.count - 1];
   for (; at > op->attrs.items && strcmp(at[-1].name, attr.name) > 0; at--) *at = at[-1];
   *at = attr;
+}
+
+void mark_foreign(Op *op, const char *name) {
+  Attr *attr = (Attr *)find_attr(op, name);
+  if (attr && !has_trait(op, OPEN) && !attr_info(op, name)) attr->is_foreign = true;
 }
 
 void set_flag(Op *op, const char *name) { set_attr(op, (Attr){.name = name, .kind = ATTR_FLAG}); }
@@ -62,14 +73,16 @@ static const Attr *find_kind(const Op *op, const char *name, AttrKind kind) {
   return attr && attr->kind == kind ? attr : NULL;
 }
 
-int64_t get_int(const Op *op, const char *name, int64_t fallback) {
+int64_t get_int(const Op *op, const char *name) {
   const Attr *attr = find_kind(op, name, ATTR_INTEGER);
-  return attr ? attr->integer : fallback;
+  const AttrInfo *info = attr ? NULL : attr_info(op, name);
+  return attr ? attr->integer : info ? info->integer : 0;
 }
 
-const char *get_text(const Op *op, const char *name, const char *fallback) {
+const char *get_text(const Op *op, const char *name) {
   const Attr *attr = find_kind(op, name, ATTR_TEXT);
-  return attr ? attr->text : fallback;
+  const AttrInfo *info = attr ? NULL : attr_info(op, name);
+  return attr ? attr->text : info && info->text ? info->text : "";
 }
 
 // The lists are lent with no capacity, so that pushing to one copies it.
@@ -91,6 +104,5 @@ const Blob *get_blob(const Op *op, const char *name) {
 
 Scalar get_scalar(const Op *op, const char *name, Element element) {
   const Attr *real = find_kind(op, name, ATTR_REAL);
-  return real ? scalar_of_real(element, real->real)
-              : scalar_of_integer(element, get_int(op, name, 0));
+  return real ? scalar_of_real(element, real->real) : scalar_of_integer(element, get_int(op, name));
 }

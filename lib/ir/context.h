@@ -42,6 +42,13 @@ typedef struct Diagnostic {
   const char *message; // no "error:", no location and no final newline; may have several lines
 } Diagnostic;
 
+/// What a pass did not do, and why; see ir/remark.h.
+typedef struct Remark {
+  const Location *location;
+  const char *function; // that the op was in
+  const char *text;
+} Remark;
+
 typedef struct Cleanup {
   void (*run)(void *data, size_t size);
   void *data;
@@ -61,6 +68,8 @@ struct cairn_context {
   Extensions *extensions;           // what an embedder has added; see dialect/extension.h
   void (*on_failure)(Context *ctx); // if set, told of the failure once it is final
   int holds;                        // see `hold_failure`
+  VEC(Remark) remarks;
+  void (*upgrade)(Op *op, int64_t version); // see dialect/upgrade.h
   uint32_t value_count;
   VEC(Cleanup) cleanups;
 };

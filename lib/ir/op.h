@@ -57,7 +57,17 @@ typedef struct Attr {
     Texts texts;
     const Blob *blob;
   };
+  bool is_foreign; // an embedder's own, which no row declares. It prints in quotes
 } Attr;
+
+/// An attribute that an op may have. `a.b` prints as the field b of `a = {...}`.
+typedef struct AttrInfo {
+  const char *name;
+  AttrKind kind; // ATTR_REAL takes an integer too
+  bool is_required;
+  int64_t integer; // the defaults
+  const char *text;
+} AttrInfo;
 
 typedef enum Trait {
   PURE = 1 << 0,        // can be dropped if unused and merged with its twin, whatever is inside
@@ -68,6 +78,7 @@ typedef enum Trait {
   ISOLATED = 1 << 5, // nothing inside refers to a value outside
   ELEMENTWISE = 1 << 6,
   COMMUTATIVE = 1 << 7,
+  OPEN = 1 << 8, // may have attributes that its row does not declare
 } Trait;
 
 typedef enum Dialect {
@@ -93,6 +104,8 @@ struct OpInfo {
   bool (*verify)(Op *op);
   /// If set, gives the region's `index` arguments the bounds that the op implies.
   void (*bound_args)(Op *op);
+  const AttrInfo *attrs;
+  int attr_count;
 };
 
 struct cairn_op {
@@ -180,11 +193,15 @@ Ops nested_ops(const Op *root);
 /// Every op inside `root`, at any depth. The body must leave `op` in place.
 #define FOR_NESTED(op, root) for (Op *op = next_nested(root, root); op; op = next_nested(op, root))
 
-// Attributes. Setters copy lists, but not strings. Getters give the fallback, or an empty value,
-// where the attribute is absent or of another kind.
+// Attributes. Setters copy lists, but not strings. Where an attribute is absent or of another kind,
+// getters give its declared default, or else 0 or an empty value.
+/// NULL unless the op's row declares it.
+const AttrInfo *attr_info(const Op *op, const char *name);
 const Attr *find_attr(const Op *op, const char *name);
 void set_attr(Op *op, Attr attr);
 void remove_attr(Op *op, const char *name);
+/// Marks the attribute as an embedder's own, if the op has it and its row does not declare it.
+void mark_foreign(Op *op, const char *name);
 void set_flag(Op *op, const char *name);
 void set_int(Op *op, const char *name, int64_t value);
 void set_text(Op *op, const char *name, const char *value);
@@ -193,8 +210,8 @@ void set_texts(Op *op, const char *name, Texts values);
 void set_blob(Op *op, const char *name, const Blob *blob);
 void set_scalar(Op *op, const char *name, Element element, Scalar value);
 static inline bool has_attr(const Op *op, const char *name) { return find_attr(op, name); }
-int64_t get_int(const Op *op, const char *name, int64_t fallback);
-const char *get_text(const Op *op, const char *name, const char *fallback);
+int64_t get_int(const Op *op, const char *name);
+const char *get_text(const Op *op, const char *name);
 Ints get_ints(const Op *op, const char *name);
 Texts get_texts(const Op *op, const char *name);
 const Blob *get_blob(const Op *op, const char *name);

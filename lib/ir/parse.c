@@ -191,11 +191,12 @@ static bool at_attrs(const Parser *p, const Op *op) {
   return after == '=' || after == ',' || (after == '}' && !find_op(p, name.text));
 }
 
-static void check_version(Parser *p, Op *module) {
-  if (has_attr(module, "version") && get_int(module, "version", 0) != TEXT_VERSION)
+static void read_version(Parser *p, Op *module) {
+  p->version = get_int(module, "version");
+  if (has_attr(module, "version") && (p->version < 1 || p->version > TEXT_VERSION))
     fail(p->ctx, module->location,
-         "this text is not of version %d, the only one that this Cairn reads\n"
-         "  emit it again from the model",
+         "this text is not of version %d or earlier, which are those that this Cairn reads\n"
+         "  use a later Cairn, or emit it again from the model",
          TEXT_VERSION);
   remove_attr(module, "version");
 }
@@ -274,7 +275,7 @@ static void parse_op_parts(Parser *p, Op *op, Tokens results) {
     parse_operands(p, op);
     if (at_token(p, '[')) op->dims = parse_dims(p);
     parse_attrs_and_results(p, op, results);
-    if (op->info == find_op(p, "module")) check_version(p, op);
+    if (op->info == find_op(p, "module")) read_version(p, op);
     parse_regions(p, op);
   }
   if (accept_word(p, "loc")) op->location = parse_location(p);
@@ -295,6 +296,7 @@ static void parse_op(Parser *p, Region *region) {
   Op *op = op_create(p->ctx, info, at);
   op_insert(op, region, NULL);
   parse_op_parts(p, op, results);
+  p->ctx->upgrade(op, p->version);
 }
 
 Op *parse_module(Context *ctx, const char *path, const char *text, size_t size) {
@@ -302,6 +304,7 @@ Op *parse_module(Context *ctx, const char *path, const char *text, size_t size) 
   Op *module = op_create(ctx, find_op(p, "module"), token_location(&p->lexer, p->lexer.token));
   if (accept_word(p, "module")) {
     parse_op_parts(p, module, (Tokens){0});
+    ctx->upgrade(module, p->version);
     expect(p, TOKEN_END, "nothing after the module");
   } else {
     while (!ctx->failed && !at_token(p, TOKEN_END)) parse_op(p, &module->regions[0]);

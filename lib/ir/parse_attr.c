@@ -153,23 +153,32 @@ static void parse_value(Parser *p, Op *op, const char *name) {
     parse_scalar(p, op, name);
 }
 
-void parse_attrs(Parser *p, Op *op) {
+/// `group` is NULL, or the name of the attribute whose fields these are.
+static void parse_fields(Parser *p, Op *op, const char *group) {
   expect_char(p, '{');
   for (int k = 0; list_goes_on(p, k, '}'); k++) {
-    Token name = at_token(p, TOKEN_STRING) ? advance(p) : expect(p, TOKEN_WORD, "an attribute");
-    if (has_attr(op, name.text)) fail_at(p, name, "the attribute '%s' is given twice", name.text);
-    if (accept_token(p, '='))
-      parse_value(p, op, name.text);
+    bool is_quoted = at_token(p, TOKEN_STRING);
+    Token word = is_quoted ? advance(p) : expect(p, TOKEN_WORD, "an attribute");
+    const char *name = group ? arena_printf(p->ctx->arena, "%s.%s", group, word.text) : word.text;
+    if (has_attr(op, name)) fail_at(p, word, "the attribute '%s' is given twice", name);
+    if (!accept_token(p, '='))
+      set_flag(op, name);
+    else if (!group && at_token(p, '{'))
+      parse_fields(p, op, name);
     else
-      set_flag(op, name.text);
+      parse_value(p, op, name);
+    if (is_quoted) mark_foreign(op, name);
   }
 }
 
+void parse_attrs(Parser *p, Op *op) { parse_fields(p, op, NULL); }
+
 void skip_attrs(Parser *p) {
   Token open = advance(p);
-  while (!p->ctx->failed && !accept_token(p, '}')) {
-    if (at_token(p, TOKEN_END) || at_token(p, TOKEN_VALUE) || at_token(p, '{') || at_token(p, ':'))
+  for (int depth = 1, previous = '{'; depth && !p->ctx->failed; previous = advance(p).kind) {
+    if (at_token(p, TOKEN_END) || at_token(p, TOKEN_VALUE) || at_token(p, ':') ||
+        (at_token(p, '{') && previous != '='))
       fail_at(p, open, "these attributes have no closing '}'");
-    advance(p);
+    depth += at_token(p, '{') - at_token(p, '}');
   }
 }

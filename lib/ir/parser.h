@@ -22,6 +22,7 @@ typedef struct Parser {
   const Op *function;
   Map files; // Blob by name
   int depth;
+  int64_t version; // of the text, or 0 if it names none
 } Parser;
 
 static inline bool at_token(const Parser *p, int kind) {

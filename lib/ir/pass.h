@@ -1,7 +1,7 @@
 // What a pass is. `pass_manager.h` runs them.
 #pragma once
 
-#include "ir/op.h"
+#include "ir/level.h"
 
 typedef struct PassOption {
   const char *name;
@@ -23,12 +23,17 @@ typedef struct PassRun {
   const struct Pass *pass;
 } PassRun;
 
+/// A set of levels, such as AT(GRAPH) | AT(KERNEL).
+typedef unsigned Levels;
+#define AT(level) (1U << LEVEL_##level)
+#define AT_ANY_LEVEL ((1U << LEVEL_COUNT) - 1)
+
 typedef struct Pass {
   const char *name;
   const char *summary;
-  unsigned refuses; // the dialects that must be gone before it runs
-  unsigned removes; // the dialects that are gone after it has
-  bool is_foreign;  // an embedder wrote it, so its outcome is always verified
+  Levels takes;
+  Level leaves;    // where the pass lowers the module; else 0
+  bool is_foreign; // an embedder wrote it, so its outcome is always verified
   PassOption options[MAX_PASS_OPTIONS];
   /// Reports a failure on the context.
   void (*run)(PassRun *run);

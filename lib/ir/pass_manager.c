@@ -101,35 +101,33 @@ bool parse_pipeline(Context *ctx, Passes known, const char *text, Pipeline *pipe
 
 // --- Running it
 
-const Op *find_dialect_op(const Op *module, unsigned dialects) {
-  if (!dialects) return NULL;
+static bool check_no_custom_op(const Op *module, const Pass *pass) {
   FOR_NESTED (op, module)
-    if (op->info->dialect & dialects) return op;
-  return NULL;
+    if (op->info->dialect == DIALECT_CUSTOM)
+      return fail_as(op->ctx, FAULT_USAGE, op->location,
+                     "the pass '%s' cannot run while there is a %s\n"
+                     "  it needs an expansion, or a code generator that accepts it",
+                     pass->name, op->info->name);
+  return true;
 }
 
 static bool check_accepts(const PassManager *manager, const Op *module, const Pass *pass) {
-  bool lowers = pass->refuses || pass->removes;
-  const Op *op = find_dialect_op(module, pass->refuses | (lowers ? DIALECT_CUSTOM : 0));
-  if (!op) return true;
-  const char *advice = "";
-  if (op->info->dialect == DIALECT_CUSTOM)
-    advice = "\n  it needs an expansion, or a code generator that accepts it";
+  Level level = level_of(module), wanted = LEVEL_GRAPH;
+  if (pass->takes >> level & 1) return !pass->leaves || check_no_custom_op(module, pass);
+  while (!(pass->takes >> wanted & 1)) wanted++;
+  Text advice = {.arena = module->ctx->arena};
   FOR_EACH (other, manager->known)
-    if (!*advice && (other->removes & op->info->dialect))
-      advice = arena_printf(op->ctx->arena, "\n  run '%s' before it", other->name);
-  return fail_as(op->ctx, FAULT_USAGE, op->location,
-                 "the pass '%s' cannot run while there is a %s%s", pass->name, op->info->name,
-                 advice);
+    if (other->leaves > level && other->leaves <= wanted)
+      text_printf(&advice, "%s'%s'", advice.length ? ", " : "", other->name);
+  return fail_as(module->ctx, FAULT_USAGE, NULL,
+                 "the pass '%s' takes the %s level, but the module is at the %s level\n  run %s%s",
+                 pass->name, level_name(wanted), level_name(level), text_string(&advice),
+                 advice.length ? " before it" : "it earlier");
 }
 
 /// Whatever is wrong with the IR now, the pass did it.
 static bool check_outcome(const PassManager *manager, Op *module, const Pass *pass) {
   Context *ctx = module->ctx;
-  const Op *left = find_dialect_op(module, pass->removes);
-  if (left)
-    return fail_as(ctx, FAULT_BUG, left->location, "the pass '%s' left a %s behind", pass->name,
-                   left->info->name);
   if (!(manager->verify_each || pass->is_foreign) || verify_module(module)) return true;
   if (!pass->is_foreign) ctx->error.fault = FAULT_BUG;
   ctx->error.message =
@@ -151,6 +149,21 @@ static void log_module(const PassManager *manager, const Op *module, const Pass 
   arena_release(&scratch);
 }
 
+/// Gives the remarks from `first` on the name of their pass, and logs those that are new.
+static void sign_remarks(const PassManager *manager, Context *ctx, int first, const Pass *pass) {
+  Map seen = {0};
+  for (Remark *r = ctx->remarks.items + first; r < ctx->remarks.items + ctx->remarks.count; r++) {
+    r->text = arena_printf(ctx->arena, "%s [%s]", r->text, pass->name);
+    if (!manager->remarks) continue;
+    Text line = {.arena = ctx->arena};
+    if (r->location && r->location->line && !r->location->node)
+      text_printf(&line, "%s: ", location_text(ctx, r->location));
+    text_printf(&line, "remark: %s\n", r->text);
+    if (!map_get_text(&seen, text_string(&line))) log_text(manager, ctx, &line);
+    map_put_text(ctx->arena, &seen, text_string(&line), r);
+  }
+}
+
 static double milliseconds_now(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
@@ -164,7 +177,10 @@ static bool run_step(const PassManager *manager, Op *module, const PassStep *ste
   PassRun run = {.pass = step->pass, .ctx = ctx, .module = module, .evaluate = manager->evaluate};
   memcpy(run.options, step->options, sizeof run.options);
   double start = milliseconds_now();
+  int remarks = ctx->remarks.count;
   step->pass->run(&run);
+  if (step->pass->leaves && !ctx->failed) set_level(module, step->pass->leaves);
+  sign_remarks(manager, ctx, remarks, step->pass);
   *elapsed = milliseconds_now() - start;
   if (!ctx->failed && manager->print_after_all) log_module(manager, module, step->pass);
   return !ctx->failed && check_outcome(manager, module, step->pass);

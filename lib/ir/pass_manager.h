@@ -11,13 +11,13 @@ typedef struct PassStep {
 } PassStep;
 typedef VEC(PassStep) Pipeline;
 
-/// Receives IR dumps and timings. Returning false is a failure.
+/// Receives IR dumps, timings and remarks. Returning false is a failure.
 typedef bool Logger(void *data, const void *bytes, size_t size);
 
 typedef struct PassManager {
   Passes known;
   Evaluator *evaluate;
-  bool verify_each, print_after_all, print_locations, time_passes;
+  bool verify_each, print_after_all, print_locations, time_passes, remarks;
   const char *stop_after; // a pass's name, or NULL
   Logger *log;            // may be NULL
   void *log_data;
@@ -30,6 +30,3 @@ const Pass *find_pass(Context *ctx, Passes known, const char *name);
 bool parse_pipeline(Context *ctx, Passes known, const char *text, Pipeline *pipeline);
 
 bool run_pipeline(const PassManager *manager, Op *module, Pipeline pipeline);
-
-/// The first op in the module that belongs to one of these dialects, or NULL.
-const Op *find_dialect_op(const Op *module, unsigned dialects);

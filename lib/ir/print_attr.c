@@ -164,13 +164,13 @@ static void print_list(Text *out, const Attr *attr) {
   text_append(out, "]");
 }
 
-static void print_attr(Printer *p, Text *out, const Op *op, const Attr *attr) {
+static void print_attr(Printer *p, Text *out, const Op *op, const Attr *attr, const char *name) {
   // A lone flag that is named like an op would read as a region.
   bool like_op = attr->kind == ATTR_FLAG && map_get_text(&op->ctx->ops, attr->name);
-  if (is_word(attr->name) && !like_op)
-    text_append(out, attr->name);
+  if (is_word(name) && !like_op && !attr->is_foreign)
+    text_append(out, name);
   else
-    print_string(out, attr->name);
+    print_string(out, name);
   if (attr->kind != ATTR_FLAG) text_append(out, " = ");
   Element real = real_element(op);
   switch (attr->kind) {
@@ -192,14 +192,41 @@ static void print_attr(Printer *p, Text *out, const Op *op, const Attr *attr) {
   }
 }
 
+/// The length of the "a." in a declared "a.b", and otherwise 0.
+static size_t group_length(const Op *op, const Attr *attr) {
+  const char *dot = strchr(attr->name, '.');
+  return dot && attr_info(op, attr->name) ? (size_t)(dot + 1 - attr->name) : 0;
+}
+
+/// Prints the fields in the order of their declaration.
+static void print_group(Printer *p, Text *out, const Op *op, const char *prefix, size_t length) {
+  text_printf(out, "%.*s = ", (int)length - 1, prefix);
+  const char *separator = "{";
+  for (int k = 0; k < op->info->attr_count; k++) {
+    const char *name = op->info->attrs[k].name;
+    if (strncmp(name, prefix, length) != 0 || !has_attr(op, name)) continue;
+    text_append(out, separator);
+    print_attr(p, out, op, find_attr(op, name), name + length);
+    separator = ", ";
+  }
+  text_append(out, "}");
+}
+
 void print_attrs(Printer *p, Text *out, const Op *op) {
   bool versioned = !strcmp(op->info->name, "module");
   if (!versioned && !op->attrs.count) return;
   text_append(out, " {");
   if (versioned) text_printf(out, "version = %d", TEXT_VERSION);
+  const char *group = "";
   for (int k = 0; k < op->attrs.count; k++) {
+    const Attr *attr = &op->attrs.items[k];
+    size_t length = group_length(op, attr);
+    if (length && !strncmp(attr->name, group, length)) continue;
     if (k || versioned) text_append(out, ", ");
-    print_attr(p, out, op, &op->attrs.items[k]);
+    if (length)
+      print_group(p, out, op, group = attr->name, length);
+    else
+      print_attr(p, out, op, attr, attr->name);
   }
   text_append(out, "}");
 }

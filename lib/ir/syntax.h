@@ -3,8 +3,8 @@
 
 #include "ir/op.h"
 
-/// Printed on every module. Raise it when old graph-level text would change its meaning.
-enum { TEXT_VERSION = 1 };
+/// Printed on every module. dialect/upgrade.h reads the earlier ones.
+enum { TEXT_VERSION = 2 };
 
 /// "floordiv", "mod" and so on, for an atom with two operands.
 const char *atom_name(AtomKind kind);

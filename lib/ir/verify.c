@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "ir/level.h"
 #include "ir/print.h"
 
 typedef struct Verifier {
@@ -23,7 +24,7 @@ bool invalid(const Op *op, const char *pattern, ...) {
 
 bool in_legal_module(const Op *op) {
   while (parent_op(op)) op = parent_op(op);
-  return has_attr(op, "legal");
+  return level_of(op) == LEVEL_LEGAL;
 }
 
 static const char *label(const Value *value) {
@@ -127,6 +128,59 @@ static bool check_counts(const Op *op) {
          invalid(op, "must be the last op of its region");
 }
 
+// --- Attributes
+
+static bool check_kind_of(const Op *op, const AttrInfo *info) {
+  static const char *const names[] = {[ATTR_FLAG] = "a flag",
+                                      [ATTR_INTEGER] = "an integer",
+                                      [ATTR_REAL] = "a number",
+                                      [ATTR_TEXT] = "a text",
+                                      [ATTR_INTS] = "a list of integers",
+                                      [ATTR_REALS] = "a list of reals",
+                                      [ATTR_TEXTS] = "a list of strings",
+                                      [ATTR_BLOB] = "dense[...] or file(...)"};
+  const Attr *attr = find_attr(op, info->name);
+  if (attr && attr->kind == info->kind) return true;
+  if (attr && attr->kind == ATTR_INTEGER && info->kind == ATTR_REAL) return true;
+  // The text `[]` does not say which kind of list it is.
+  if (attr && attr->kind == ATTR_INTS && !attr->ints.count &&
+      (info->kind == ATTR_TEXTS || info->kind == ATTR_REALS))
+    return true;
+  return invalid(op, "needs the attribute {%s}, as %s", info->name, names[info->kind]);
+}
+
+/// Lists the op's attributes or, for the field of a group, that group's fields.
+static bool refuse_attr(const Op *op, const char *name) {
+  Text known = {.arena = op->ctx->arena};
+  size_t group = strcspn(name, ".");
+  const char *last = "";
+  for (const AttrInfo *info = op->info->attrs; info < op->info->attrs + op->info->attr_count;
+       info++) {
+    size_t length = strcspn(info->name, ".");
+    bool is_sibling = name[group] && !strncmp(info->name, name, group + 1);
+    if (is_sibling || strncmp(info->name, last, length + 1) != 0)
+      text_printf(&known, "%s%.*s", known.length ? ", " : "",
+                  (int)(is_sibling ? strlen(info->name) : length), info->name);
+    last = info->name;
+  }
+  return invalid(op, "has no attribute {%s}; it takes %s", name,
+                 known.length ? text_string(&known) : "none");
+}
+
+static bool check_attrs(const Op *op) {
+  FOR_EACH (attr, op->attrs) {
+    const AttrInfo *info = attr_info(op, attr.name);
+    if (info ? !check_kind_of(op, info)
+             : !attr.is_foreign && !has_trait(op, OPEN) && !refuse_attr(op, attr.name))
+      return false;
+  }
+  for (int k = 0; k < op->info->attr_count; k++)
+    if (op->info->attrs[k].is_required && !check_kind_of(op, &op->info->attrs[k])) return false;
+  return true;
+}
+
+// --- Regions
+
 static bool check_uses(const Verifier *v, const Op *op) {
   FOR_EACH (value, op->operands) {
     if (!check_visible(v, op, value)) return false;
@@ -155,14 +209,14 @@ static bool check_region(Verifier *v, const Region *region) {
 }
 
 static bool check_op(Verifier *v, Op *op) {
-  if (!check_counts(op) || !check_uses(v, op)) return false;
+  if (!check_counts(op) || !check_attrs(op) || !check_uses(v, op)) return false;
   for (int k = 0; k < op->info->regions; k++)
     if (!check_region(v, &op->regions[k])) return false;
   return define(v, op, op->results) && op->info->verify(op);
 }
 
 bool verify_module(Op *module) {
-  Verifier verifier = {.function = module, .legal = has_attr(module, "legal")};
+  Verifier verifier = {.function = module, .legal = level_of(module) == LEVEL_LEGAL};
   bool valid = check_op(&verifier, module);
   arena_release(&verifier.arena);
   return valid && !module->ctx->failed;

@@ -10,5 +10,5 @@ bool verify_module(Op *module);
 
 /// Fails with the op's name and then the message. Returns false.
 bool invalid(const Op *op, const char *pattern, ...) PRINTF_LIKE(2, 3);
-/// Whether the op is in a module that has the flag {legal}.
+/// Whether the op is in a module at the legal level.
 bool in_legal_module(const Op *op);

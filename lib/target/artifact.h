@@ -6,7 +6,7 @@
 #include "target/externals.h"
 
 typedef struct Recipe {
-  Ops modules;         // {legal}, one for each CPU, the most capable first
+  Ops modules;         // legal, one for each CPU, the most capable first
   const char *name;    // the prefix of all symbols; NULL for "model"
   const char *options; // as on a command line; may be NULL
   const Blob *source;  // the model's file; may be NULL

@@ -64,7 +64,7 @@ bool check_flat(const Op *op) {
 }
 
 static const char *message_of(const Op *op) {
-  const char *message = get_text(op, "message", "");
+  const char *message = get_text(op, "message");
   if (!has_attr(op, "dtypes")) return message;
   Text typed = {.arena = op->ctx->arena};
   for (const char *at = message; *at; at++) {
@@ -77,7 +77,7 @@ static const char *message_of(const Op *op) {
 
 static int add_site(Catalog *catalog, const Op *op, Map *seen) {
   Arena *arena = arena_of(catalog);
-  Site site = {get_text(op, "where", ""), message_of(op)};
+  Site site = {get_text(op, "where"), message_of(op)};
   const char *key = arena_printf(arena, "%zu %s%s", strlen(site.where), site.where, site.message);
   if (!map_get_text(seen, key)) {
     map_put_text(arena, seen, key, as_entry(catalog->sites.count));
@@ -161,7 +161,8 @@ Catalog *catalog_create(const Artifact *artifact, Op *module) {
   }
   if (!catalog->entry) fail(ctx, module->location, "the module has no function marked {entry}");
   if (ctx->failed) return NULL;
-  if (!has_attr(module, "legal") || !has_attr(catalog->entry, "abi") || !catalog->arena_query) {
+  if (level_of(module) != LEVEL_LEGAL || !has_attr(catalog->entry, "abi") ||
+      !catalog->arena_query) {
     fail(ctx, module->location, "native code needs the passes lower-abi and legalize-index first");
     return NULL;
   }

@@ -1,4 +1,4 @@
-// What a translator of a {legal} module must number or know about the whole of it: the places
+// What a translator of a legal module must number or know about the whole of it: the places
 // at which it can fail, and its kernels. None of this depends on LLVM.
 #pragma once
 

@@ -31,9 +31,9 @@ static Ops declarations(const Op *entry, int kind) {
 static void write_symbols(Text *out, Ops symbols) {
   write_number(out, symbols.count);
   FOR_EACH (op, symbols) {
-    write_text(out, get_text(op, "name", ""));
-    write_number(out, get_int(op, "low", 0));
-    write_number(out, get_int(op, "high", INT64_MAX));
+    write_text(out, get_text(op, "name"));
+    write_number(out, get_int(op, "low"));
+    write_number(out, get_int(op, "high"));
   }
 }
 
@@ -42,9 +42,9 @@ static int write_value(Text *out, const Op *op, const char *kind_name) {
   bool is_optional = strstr(kind_name, "optional"), has_sequence = strstr(kind_name, "sequence");
   cairn_kind item_kind = has_sequence ? CAIRN_SEQUENCE : CAIRN_TENSOR;
   cairn_kind kind = is_optional ? CAIRN_OPTIONAL : item_kind;
-  const char *dtype = get_text(op, "dtype", "");
+  const char *dtype = get_text(op, "dtype");
   Texts shape = kind == CAIRN_TENSOR ? get_texts(op, "shape") : (Texts){0};
-  write_text(out, get_text(op, "name", ""));
+  write_text(out, get_text(op, "name"));
   write_number(out, kind);
   write_number(out, is_optional ? item_kind : CAIRN_TENSOR);
   write_number(out, element_named(dtype, strlen(dtype)));
@@ -69,12 +69,12 @@ static void write_values(Text *out, Ops parts, Texts kinds) {
 static void write_kernels(Text *out, Ops traces) {
   Map positions = {0}; // by number
   FOR_EACH (trace, traces) {
-    int64_t number = get_int(trace, "number", -1);
+    int64_t number = get_int(trace, "number");
     map_put_bytes(out->arena, &positions, &number, sizeof number, &traces.items[trace_at]);
   }
   write_number(out, traces.count);
   FOR_EACH (trace, traces) {
-    write_text(out, get_text(trace, "kernel", ""));
+    write_text(out, get_text(trace, "kernel"));
     write_texts(out, get_texts(trace, "nodes"));
     Ints numbers = get_ints(trace, "sources"), sources = {0};
     FOR_EACH (number, numbers) {

@@ -67,7 +67,8 @@ static Value *rebuild(Builder *b, Op *op) {
   Value *x = op->operands.count ? operand(op, 0) : NULL;
   switch (op->kind) {
   case OP_REDUCE:
-    return has_attr(op, "loose") ? NULL : reduce(b, get_combiner(op), x, get_ints(op, "axes"));
+    return has_attr(op, "ignores_nan") ? NULL
+                                       : reduce(b, get_combiner(op), x, get_ints(op, "axes"));
   case OP_EXTRACT: return extract(b, x, shape_of_dims(op->dims));
   case OP_HOLDS: return holds(b, op->dims);
   case OP_DIM:
@@ -98,5 +99,6 @@ static void canonicalize(PassRun *run) { canonicalize_region(body_of(run->module
 const Pass canonicalize_pass = {
     .name = "canonicalize",
     .summary = "Fold ops, compose views, and compute before broadcasting",
+    .takes = AT_ANY_LEVEL & ~AT(LEGAL),
     .run = canonicalize,
 };

@@ -94,8 +94,9 @@ static void spell_definitions(Merger *m, Values values, bool nested) {
 
 static void spell_operands(Merger *m, const Op *op) {
   spell_word(m, op->operands.count);
-  // A loose min or max treats a NaN in one operand differently from a NaN in the other.
-  if (has_trait(op, COMMUTATIVE) && !has_attr(op, "loose")) {
+  // With {ignores_nan}, a min or max treats a NaN in one operand differently from a NaN in the
+  // other.
+  if (has_trait(op, COMMUTATIVE) && !has_attr(op, "ignores_nan")) {
     uint32_t x = mapped_value(&m->locals, operand(op, 0))->id;
     uint32_t y = mapped_value(&m->locals, operand(op, 1))->id;
     spell_word(m, x < y ? x : y);
@@ -191,5 +192,6 @@ static void run_cse(PassRun *run) {
 const Pass cse_pass = {
     .name = "cse",
     .summary = "Merge equal pure ops, and drop repeated asserts",
+    .takes = AT_ANY_LEVEL,
     .run = run_cse,
 };

@@ -217,5 +217,6 @@ static void run_dce(PassRun *run) {
 const Pass dce_pass = {
     .name = "dce",
     .summary = "Remove ops, results and functions that nothing needs",
+    .takes = AT_ANY_LEVEL,
     .run = run_dce,
 };

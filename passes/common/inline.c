@@ -48,5 +48,6 @@ static void inline_all(PassRun *run) {
 const Pass inline_pass = {
     .name = "inline",
     .summary = "Replace calls on tensors by their callees' bodies",
+    .takes = AT_ANY_LEVEL,
     .run = inline_all,
 };

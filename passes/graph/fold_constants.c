@@ -8,7 +8,7 @@
 // widened weights, is left to run time, unless a graph.copy asks for it.
 #include "dialect/graph.h"
 #include "ir/clone.h"
-#include "passes/graph/constants.h"
+#include "passes/analysis/constants.h"
 #include "passes/passes.h"
 
 typedef struct Folder {
@@ -89,6 +89,7 @@ static Op *build_program(Folder *f, Blobs *inputs) {
   Texts names = {0};
   for (int k = 0; k < f->targets.count; k++)
     PUSH(f->ctx->arena, names, arena_printf(f->ctx->arena, "output%d", k));
+  set_level(module, LEVEL_GRAPH);
   set_flag(entry, "entry");
   set_texts(entry, "outputs", names);
   return module;
@@ -115,6 +116,6 @@ static void fold_constants(PassRun *run) {
 const Pass fold_constants_pass = {
     .name = "fold-constants",
     .summary = "Compute the tensors that depend on no input",
-    .refuses = DIALECT_ABI,
+    .takes = AT(GRAPH),
     .run = fold_constants,
 };

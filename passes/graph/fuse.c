@@ -136,6 +136,8 @@ static void fuse(PassRun *run) {
 const Pass fuse_pass = {
     .name = "fuse",
     .summary = "Group tensor ops into kernels",
+    .takes = AT(GRAPH),
+    .leaves = LEVEL_KERNEL,
     .options = {{"alone", 0, "give each op a kernel of its own"}},
     .run = fuse,
 };

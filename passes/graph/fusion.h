@@ -1,7 +1,7 @@
 // The groups into which `fuse` divides the tensor ops of one region.
 #pragma once
 
-#include "passes/graph/domain.h"
+#include "passes/analysis/domain.h"
 
 typedef struct Group Group;
 struct Group {

@@ -8,7 +8,7 @@
 // Each pixel's filters are the same weights, shifted along a window that is that much wider.
 #include "dialect/access.h"
 #include "dialect/target.h"
-#include "passes/graph/constants.h"
+#include "passes/analysis/constants.h"
 #include "passes/passes.h"
 
 enum {
@@ -18,7 +18,7 @@ enum {
 
 /// How many pixels fit in a vector. Less than 2 if the op should stay as it is.
 static int64_t pixels_per_vector(const Op *module, const Constants *constants, const Op *op) {
-  if (op->kind != OP_CONV || !op->dims.count || get_int(op, "groups", 1) != 1) return 0;
+  if (op->kind != OP_CONV || !op->dims.count || get_int(op, "groups") != 1) return 0;
   Value *weights = operand(op, 1);
   int last = op->dims.count - 1;
   if (element_of(weights) != F32 || !is_constant(constants, weights) || has_attr(op, "fill") ||
@@ -74,5 +74,6 @@ static void group_pixels(PassRun *run) {
 const Pass group_pixels_pass = {
     .name = "group-pixels",
     .summary = "Compute neighbouring pixels as further filters, where a convolution has only a few",
+    .takes = AT(GRAPH),
     .run = group_pixels,
 };

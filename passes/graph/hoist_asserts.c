@@ -71,6 +71,6 @@ static void hoist_asserts(PassRun *run) {
 const Pass hoist_asserts_pass = {
     .name = "hoist-asserts",
     .summary = "Check the inputs' sizes first, and use the equalities that the checks give",
-    .refuses = DIALECT_ABI,
+    .takes = AT_ANY_LEVEL & ~AT(LEGAL),
     .run = hoist_asserts,
 };

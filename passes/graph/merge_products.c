@@ -136,5 +136,6 @@ static void merge_products(PassRun *run) { merge_in(body_of(run->module)); }
 const Pass merge_products_pass = {
     .name = "merge-products",
     .summary = "Make one matmul of several that share their left side",
+    .takes = AT(GRAPH),
     .run = merge_products,
 };

@@ -1,4 +1,5 @@
-// narrow-products: multiplies by constant weights in 8 or 16 bits, where the target has `loop.dot`.
+// narrow-products: multiplies by constant weights in 8 or 16 bits, where the target has
+// instructions.
 //
 //   %a = (%x - %zx) * %sx : f32            %a = %x - %zx : i16
 //   %b = (%w - %zw) * %sw : f32      =>    %b = %w - %zw : i16
@@ -8,10 +9,11 @@
 // Integer sums stay exact. With bytes, the zero points are taken out of the sum instead:
 // Σ (x - zx)(w - zw) = Σ x w - zx Σ w - zw Σ (x - zx).
 #include "dialect/access.h"
-#include "dialect/target.h"
+#include "dialect/multiply.h"
 #include "ir/clone.h"
-#include "passes/graph/constants.h"
-#include "passes/graph/domain.h"
+#include "ir/remark.h"
+#include "passes/analysis/constants.h"
+#include "passes/analysis/domain.h"
 #include "passes/passes.h"
 #include "support/integer.h"
 
@@ -21,7 +23,8 @@ enum { BYTE_SHIFT = 128, DEEPEST_EXACT = INT32_MAX / (255 * 255) };
 typedef struct Narrower {
   Builder b;
   Op *op;
-  bool has_dot[ELEMENT_END], has_loose_dot;
+  Target target;
+  bool any_target;
 } Narrower;
 
 /// (codes - zero) * scale, each in the operand's shape. An integer product has no scale.
@@ -98,12 +101,10 @@ static Value *per_column(Builder *b, Value *x) { return same_along(b, x, rank_of
 
 // --- Building the product
 
-static int parts_of(Element part) { return element_bytes(I32) / element_bytes(part); }
-
-static Value *with_whole_words(Builder *b, Value *x, int axis) {
-  int parts = parts_of(element_of(x));
+static Value *with_whole_lanes(Builder *b, Value *x, int axis) {
+  int packed = element_bytes(I32) / element_bytes(element_of(x));
   Shape shape = shape_of(x);
-  shape.at[axis] = dim_mul_int(dim_ceildiv_int(shape.at[axis], parts), parts);
+  shape.at[axis] = dim_mul_int(dim_ceildiv_int(shape.at[axis], packed), packed);
   return view_filled(b, x, shape, identity_index(b->ctx, shape.rank), (Scalar){0});
 }
 
@@ -118,20 +119,24 @@ static bool has_spare_bit(Value *codes) {
   return true;
 }
 
-static bool has_whole_words(const Narrower *n, Element part) {
-  const Dim *depth = size_of(operand(n->op, 1), -2);
-  return depth->constant &&
-         (get_int(n->op, "groups", 1) == 1 || depth->constant % parts_of(part) == 0);
+/// The instruction for such a left side, or NULL. Groups cannot be padded to fill its lanes.
+static const Multiply *multiply_for(const Narrower *n, Element left, bool has_small_weights) {
+  const Multiply *m =
+      n->any_target ? narrow_multiply(left) : find_multiply(n->target, left, has_small_weights);
+  int64_t depth = size_of(operand(n->op, 1), -2)->constant;
+  bool is_grouped = n->op->kind == OP_CONV && get_int(n->op, "groups") > 1;
+  return m && depth && (!is_grouped || depth % multiply_depth(m) == 0) ? m : NULL;
 }
 
-static bool suits(const Narrower *n, Element part) {
-  return n->has_dot[part] && has_whole_words(n, part);
+static Value *hold_back(const Narrower *n, const char *reason) {
+  remark(n->op, "is not multiplied in narrow integers: %s", reason);
+  return NULL;
 }
 
 static Value *narrow_product(Narrower *n, Value *left, Value *right) {
   Builder *b = &n->b;
-  left = with_whole_words(b, left, rank_of(left) - 1);
-  right = with_whole_words(b, right, rank_of(right) - 2);
+  left = with_whole_lanes(b, left, rank_of(left) - 1);
+  right = with_whole_lanes(b, right, rank_of(right) - 2);
   Op *copy = clone_op(b, n->op, &(Mapping){.ctx = b->ctx});
   set_operands(copy, VALUES(left, right));
   Value *sums = result(copy, 0);
@@ -156,10 +161,14 @@ static Value *centered(Builder *b, Factor f, Element to) {
   return binary(b, OP_SUB, cast(b, f.codes, to), cast_at_source(b, f.zero, to));
 }
 
+static int64_t shift_into(const Value *codes, Element to) {
+  Interval range = range_of_type(element_of(codes)), room = range_of_type(to);
+  return range.low < room.low ? BYTE_SHIFT : range.high > room.high ? -BYTE_SHIFT : 0;
+}
+
 /// Moves the codes into the range of `to`, and the zero point with them.
 static Factor as_bytes(Builder *b, Factor f, Element to) {
-  Interval range = range_of_type(element_of(f.codes)), room = range_of_type(to);
-  int64_t shift = range.low < room.low ? BYTE_SHIFT : range.high > room.high ? -BYTE_SHIFT : 0;
+  int64_t shift = shift_into(f.codes, to);
   f.codes =
       moved_like(b, f.codes, binary_int(b, OP_ADD, cast(b, source_tensor(f.codes), to), shift));
   f.zero = moved_like(b, f.zero, binary_int(b, OP_ADD, source_tensor(f.zero), shift));
@@ -178,9 +187,9 @@ static Value *less_product(Builder *b, Value *sums, Value *x, Value *y) {
 }
 
 /// A convolution must pad with its zero point, so it needs a constant one.
-static Value *byte_product(Narrower *n, Factor x, Factor w) {
+static Value *byte_product(Narrower *n, const Multiply *m, Factor x, Factor w) {
   Builder *b = &n->b;
-  Factor left = as_bytes(b, x, U8), right = as_bytes(b, w, I8);
+  Factor left = as_bytes(b, x, m->left), right = as_bytes(b, w, m->right);
   Value *x_zero = per_tensor(b, left.zero), *w_zero = per_column(b, right.zero);
   Interval x_range = range_of(x.zero), w_range = range_of(w.zero);
   bool is_conv = n->op->kind == OP_CONV;
@@ -189,9 +198,8 @@ static Value *byte_product(Narrower *n, Factor x, Factor w) {
   if (!x_zero || !w_zero || (is_conv && (x_range.low != x_range.high || !is_symmetric)))
     return NULL;
   Value *sums = narrow_product(n, left.codes, right.codes);
-  if (!n->has_dot[U8]) set_flag(sums->op, "loose");
-  if (is_conv)
-    set_int(sums->op, "fill", x_range.low + (is_signed(element_of(x.codes)) ? BYTE_SHIFT : 0));
+  if (m->needs_small_weights) set_flag(sums->op, "small_weights");
+  if (is_conv) set_int(sums->op, "fill", x_range.low + shift_into(x.codes, m->left));
   sums = less_product(b, sums, x_zero,
                       sum_along(b, cast(b, right.codes, I32), 0, rank_of(right.codes) - 1));
   return is_symmetric ? sums
@@ -202,18 +210,22 @@ static Value *integer_product(Narrower *n) {
   Builder *b = &n->b;
   Value *y = result(n->op, 0), *x_scale = NULL, *w_scale = NULL;
   Factor x, w;
-  if (!suits(n, I16) || !read_factor(b, operand(n->op, 0), &x) ||
-      !read_factor(b, operand(n->op, 1), &w))
-    return NULL;
+  if (!read_factor(b, operand(n->op, 0), &x) || !read_factor(b, operand(n->op, 1), &w)) return NULL;
   if (element_of(y) == F32) {
     x_scale = per_tensor(b, x.scale);
     w_scale = per_column(b, w.scale);
     Shape depth = shape_slice(shape_of(w.codes), 0, rank_of(w.codes) - 1);
-    if (!x_scale || !w_scale || shape_static_count(depth) > DEEPEST_EXACT) return NULL;
+    if (!x_scale || !w_scale) return hold_back(n, "its scales vary along the sum");
+    if (shape_static_count(depth) > DEEPEST_EXACT) return hold_back(n, "its sums could overflow");
   }
-  bool has_bytes = n->has_dot[U8] || (n->has_loose_dot && has_spare_bit(w.codes));
-  Value *sums = has_bytes && has_whole_words(n, U8) ? byte_product(n, x, w) : NULL;
+  const Multiply *bytes = multiply_for(n, U8, false);
+  if (!bytes) bytes = multiply_for(n, I8, false);
+  if (!bytes && multiply_for(n, U8, true) && has_spare_bit(w.codes))
+    bytes = multiply_for(n, U8, true);
+  Value *sums = bytes ? byte_product(n, bytes, x, w) : NULL;
   if (!sums) {
+    if (!multiply_for(n, I16, false))
+      return hold_back(n, "the target has no instruction that suits it");
     Value *left = centered(b, x, I16);
     sums = narrow_product(n, left, centered(b, w, I16));
     if (n->op->kind == OP_CONV) set_flag(sums->op, "centered_bytes");
@@ -227,17 +239,14 @@ static Value *integer_product(Narrower *n) {
 static Value *rounded_product(Narrower *n) {
   Builder *b = &n->b;
   Value *weights = cast_at_source(b, operand(n->op, 1), BF16);
-  if (suits(n, BF16)) return narrow_product(n, cast_at_source(b, operand(n->op, 0), BF16), weights);
+  if (multiply_for(n, BF16, false))
+    return narrow_product(n, cast_at_source(b, operand(n->op, 0), BF16), weights);
   set_operand(n->op, 1, cast(b, copy_tensor(b, weights), F32));
   return NULL;
 }
 
 static void narrow_products(PassRun *run) {
-  static const Element parts[] = {U8, I16, BF16};
-  Narrower n = {.has_loose_dot = target_has_loose_dot(target_of(run->module))};
-  for (int k = 0; k < COUNT_OF(parts); k++)
-    n.has_dot[parts[k]] =
-        run->options[OPTION_ANY_TARGET] || target_has_dot(target_of(run->module), parts[k]);
+  Narrower n = {.target = target_of(run->module), .any_target = run->options[OPTION_ANY_TARGET]};
   Constants constants = {0};
   Ops ops = nested_ops(run->module);
   FOR_EACH (op, ops) {
@@ -259,6 +268,7 @@ static void narrow_products(PassRun *run) {
 const Pass narrow_products_pass = {
     .name = "narrow-products",
     .summary = "Multiply quantised tensors in 8 or 16 bits, and others in bf16 if that is allowed",
+    .takes = AT(GRAPH),
     .options = {{"any-target", 0, "do so even where the products have no instructions"}},
     .run = narrow_products,
 };

@@ -58,7 +58,7 @@ static Value *sink_through_map(Builder *b, Op *op, Ints *order) {
   if (!choose_order(op, order)) return NULL;
   Value *v = clone_transposed(b, op, *order);
   if (op->kind == OP_CONCAT)
-    set_int(v->op, "axis", inverse_order(b->ctx, *order).items[get_int(op, "axis", 0)]);
+    set_int(v->op, "axis", inverse_order(b->ctx, *order).items[get_int(op, "axis")]);
   return v;
 }
 
@@ -154,5 +154,6 @@ static void sink_transposes(PassRun *run) {
 const Pass sink_transposes_pass = {
     .name = "sink-transposes",
     .summary = "Compute in the order in which operands are stored, so that transposes cancel",
+    .takes = AT(GRAPH),
     .run = sink_transposes,
 };

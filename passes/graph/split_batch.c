@@ -43,7 +43,7 @@ static bool keeps_images_apart(const Splitter *s, const Op *op) {
   const Dim *image = dim_axis(op->ctx, 0);
   switch (op->kind) {
   case OP_CONV: return !is_split(s, operand(op, 1));
-  case OP_CONCAT: return get_int(op, "axis", 0) != 0;
+  case OP_CONCAT: return get_int(op, "axis") != 0;
   case OP_REDUCE: return !get_ints(op, "axes").count || get_ints(op, "axes").items[0] != 0;
   case OP_VIEW:
     return op->dims.items[0] == image &&
@@ -168,5 +168,6 @@ static void split_batch(PassRun *run) {
 const Pass split_batch_pass = {
     .name = "split-batch",
     .summary = "Take a batch one image at a time through the layers with large activations",
+    .takes = AT(GRAPH),
     .run = split_batch,
 };

@@ -10,7 +10,7 @@
 // strips share are computed twice.
 #include "dialect/target.h"
 #include "ir/clone.h"
-#include "passes/graph/domain.h"
+#include "passes/analysis/domain.h"
 #include "passes/passes.h"
 #include "support/integer.h"
 
@@ -143,6 +143,7 @@ static void split_rows(PassRun *run) {
 const Pass split_rows_pass = {
     .name = "split-rows",
     .summary = "Take an image a strip at a time through the layers around a depthwise convolution",
+    .takes = AT(GRAPH),
     .options = {{"caches", 1, "how many second-level caches a strip may fill"}},
     .run = split_rows,
 };

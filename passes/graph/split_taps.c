@@ -8,7 +8,7 @@
 // Each tap covers just the outputs for which it lands inside the input, and no padded copy is made.
 #include "dialect/access.h"
 #include "dialect/target.h"
-#include "passes/graph/domain.h"
+#include "passes/analysis/domain.h"
 #include "passes/passes.h"
 
 enum {
@@ -32,11 +32,10 @@ static Reach reach_of(const Op *op, int64_t tap) {
   for (int k = 0; k < op->dims.count; k++) {
     int64_t stride = get_ints(op, "strides").items[k];
     const Dim *start = tap_position(op, k, zero, reach.tap.at[k]);
-    const Dim *first = dim_max(dim_ceildiv_int(dim_sub(zero, start), stride), zero);
-    const Dim *end = dim_ceildiv_int(dim_sub(size_of(operand(op, 0), k + 1), start), stride);
-    end = dim_min(end, size_of(result(op, 0), k + 1));
-    shape_push(&reach.first, first);
-    shape_push(&reach.size, dim_max(dim_sub(end, first), zero));
+    Range inside =
+        steps_inside(start, stride, size_of(result(op, 0), k + 1), size_of(operand(op, 0), k + 1));
+    shape_push(&reach.first, inside.begin);
+    shape_push(&reach.size, dim_max(dim_sub(inside.end, inside.begin), zero));
   }
   return reach;
 }
@@ -78,7 +77,7 @@ static Value *share_of(Builder *b, const Op *op, Reach reach) {
     shape_push(&window.pad_before, number(b, 0));
   }
   window.dilations = window.strides;
-  Value *share = conv(b, view(b, x, shape, source), weights, window, get_int(op, "groups", 1));
+  Value *share = conv(b, view(b, x, shape, source), weights, window, get_int(op, "groups"));
   return view_filled(b, share, shape_of(result(op, 0)), place, (Scalar){0});
 }
 
@@ -101,5 +100,6 @@ static void split_taps(PassRun *run) {
 const Pass split_taps_pass = {
     .name = "split-taps",
     .summary = "Compute a dilated convolution tap by tap where it would mostly multiply padding",
+    .takes = AT(GRAPH),
     .run = split_taps,
 };

@@ -96,7 +96,6 @@ Value *approximate_wave(Builder *b, OpKind kind, Value *x) {
   }
   Op *branch = begin_if(b, is_huge);
   Value *exact = emit_value(b, kind, VALUES(x), NO_DIMS, x->type);
-  set_flag(exact->op, "loose");
   begin_else(b, branch, VALUES(exact));
   return end_if(b, branch, VALUES(reduced_wave(b, x, kind == OP_COS ? 0.5 : 0))).items[0];
 }

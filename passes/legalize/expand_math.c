@@ -9,7 +9,7 @@
 #include <math.h>
 
 #include "dialect/loop.h"
-#include "dialect/target.h"
+#include "dialect/multiply.h"
 #include "passes/legalize/scalar_code.h"
 #include "passes/passes.h"
 
@@ -32,7 +32,7 @@ static Value *expand_fold(Builder *b, OpKind combiner, Value *x) {
     return fold_lanes(b, logical_form(combiner), x);
   if (!is_float(element_of(x)) || (combiner != OP_MIN && combiner != OP_MAX)) return NULL;
   Value *extreme = fold_lanes(b, combiner, x);
-  set_flag(extreme->op, "loose");
+  set_flag(extreme->op, "ignores_nan");
   return real_where(b, fold_lanes(b, OP_OR, binary(b, OP_NE, x, x)), NAN, extreme);
 }
 
@@ -40,8 +40,9 @@ static Value *expand_fold(Builder *b, OpKind combiner, Value *x) {
 static Value *widened_directly(Builder *b, const Value *x, Element to) {
   const Op *narrowing = defined_by(x, OP_CAST);
   Element from = element_of(x);
-  if (!narrowing || !has_attr(narrowing, "loose") || !is_float(element_of(operand(narrowing, 0))) ||
-      (from != I8 && from != U8) || (to != I16 && to != I32))
+  if (!narrowing || !has_attr(narrowing, "in_range") ||
+      !is_float(element_of(operand(narrowing, 0))) || (from != I8 && from != U8) ||
+      (to != I16 && to != I32))
     return NULL;
   return emit_loose(b, OP_CAST, VALUES(operand(narrowing, 0)), type_with_element(x->type, to));
 }
@@ -89,24 +90,23 @@ static Value *expand_float(Builder *b, const Op *op, Value *x) {
   }
 }
 
-static Value *part_of_word(Builder *b, Value *word, Element part, int k) {
-  int bits = element_info(part)->bits;
-  if (part == U8)
-    return binary_int(b, OP_AND, binary_int(b, OP_SHR, word, (int64_t)k * bits), UINT8_MAX);
-  word = binary_int(b, OP_SHR, binary_int(b, OP_SHL, word, 32 - (k + 1) * bits), 32 - bits);
-  return part == BF16 ? bitcast(b, binary_int(b, OP_SHL, word, bits), F32) : word;
+static Value *unpack(Builder *b, Value *lane, Element element, int k) {
+  int bits = element_info(element)->bits;
+  if (element == U8)
+    return binary_int(b, OP_AND, binary_int(b, OP_SHR, lane, (int64_t)k * bits), UINT8_MAX);
+  lane = binary_int(b, OP_SHR, binary_int(b, OP_SHL, lane, 32 - (k + 1) * bits), 32 - bits);
+  return element == BF16 ? bitcast(b, binary_int(b, OP_SHL, lane, bits), F32) : lane;
 }
 
 static Value *expand_dot(Builder *b, const Op *op) {
   Target target = target_of(enclosing(op, OP_MODULE));
-  Element part = dot_part(op);
+  const Multiply *m = multiply_of(op);
   Value *sum = operand(op, 2);
-  bool is_fast = target_has_dot(target, part) ||
-                 (part == U8 && has_attr(op, "loose") && target_has_loose_dot(target));
-  if (is_fast && sum->type->lanes == target_lanes(target, I32)) return NULL;
-  for (int k = 0; k < element_bytes(I32) / element_bytes(part); k++) {
-    Value *left = part_of_word(b, operand(op, 0), part, k);
-    sum = multiply_add(b, left, part_of_word(b, operand(op, 1), part == U8 ? I8 : part, k), sum);
+  if (target_has_multiply(target, m) && sum->type->lanes == target_lanes(target, m->sum))
+    return NULL;
+  for (int k = 0; k < multiply_depth(m); k++) {
+    Value *left = unpack(b, operand(op, 0), m->left, k);
+    sum = multiply_add(b, left, unpack(b, operand(op, 1), m->right, k), sum);
   }
   return sum;
 }
@@ -124,10 +124,11 @@ static Value *expand(Builder *b, const Op *op) {
   return logical == (OpKind)op->kind ? NULL : binary(b, logical, x, operand(op, 1));
 }
 
-/// A loose op is an instruction already, unless it is on bool.
+/// An op that needs no guard is an instruction already, unless it is on bool.
 static bool may_expand(const Op *op) {
   if (!has_trait(op, ELEMENTWISE) && op->kind != OP_FOLD && op->kind != OP_DOT) return false;
-  return !has_attr(op, "loose") || element_of(operand(op, 0)) == BOOL;
+  return (!has_attr(op, "ignores_nan") && !has_attr(op, "in_range")) ||
+         element_of(operand(op, 0)) == BOOL;
 }
 
 static void run_expand_math(PassRun *run) {
@@ -143,6 +144,6 @@ static void run_expand_math(PassRun *run) {
 const Pass expand_math_pass = {
     .name = "expand-math",
     .summary = "Rewrite arithmetic as single instructions: polynomials, guards and clamps",
-    .refuses = DIALECT_GRAPH,
+    .takes = AT(LOOP),
     .run = run_expand_math,
 };

@@ -5,7 +5,7 @@
 
 Value *emit_loose(Builder *b, OpKind kind, Values operands, const Type *type) {
   Value *value = emit_value(b, kind, operands, NO_DIMS, type);
-  set_flag(value->op, "loose");
+  set_flag(value->op, kind == OP_MIN || kind == OP_MAX ? "ignores_nan" : "in_range");
   return value;
 }
 

@@ -253,16 +253,16 @@ static void run(PassRun *pass) {
     fail_as(pass->ctx, FAULT_USAGE, NULL, "an index has 32 or 64 bits, not %" PRId64, width);
     return;
   }
-  if (has_attr(pass->module, "legal")) return;
+  if (level_of(pass->module) == LEVEL_LEGAL) return;
   FOR_OPS (function, body_of(pass->module)) legalize_function(function, width == 32 ? I32 : I64);
   if (pass->options[OPTION_WIDTH]) set_int(pass->module, "index_bits", width);
-  set_flag(pass->module, "legal");
 }
 
 const Pass legalize_index_pass = {
     .name = "legalize-index",
     .summary = "Give indices a width, and turn dims into integer arithmetic",
-    .refuses = DIALECT_GRAPH,
+    .takes = AT(LOOP) | AT(LEGAL),
+    .leaves = LEVEL_LEGAL,
     .options = {{"width", 0, "the bits of an index, 32 or 64; 0 for the target's"}},
     .run = run,
 };

@@ -118,6 +118,6 @@ static void run_legalize_types(PassRun *run) {
 const Pass legalize_types_pass = {
     .name = "legalize-types",
     .summary = "Turn storage types and strings into integers, and their casts into arithmetic",
-    .refuses = DIALECT_GRAPH,
+    .takes = AT(LOOP),
     .run = run_legalize_types,
 };

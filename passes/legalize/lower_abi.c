@@ -216,7 +216,7 @@ static void check_capacity(const Argument *output, Value *given, int axis, const
 /// Turns the op's first result into a symbol that is read from the caller's strides. Returns all
 /// the strides that follow from it.
 static Shape read_output_pitch(const Argument *output, Value *given, Op *op) {
-  int axis = (int)get_int(op, "pitch_axis", 0);
+  int axis = (int)(has_attr(op, "pitch_axis") ? get_int(op, "pitch_axis") : 0);
   Shape strides = dense_strides(op->ctx, output->shape);
   Value *pitch = result(op, 0), *buffer = result(op, 1);
   op->results = NO_VALUES;
@@ -232,7 +232,7 @@ static Shape read_output_pitch(const Argument *output, Value *given, Op *op) {
 
 static void lower_output(Op *op, const char *name) {
   Builder b = builder_before(op);
-  Argument output = argument_at(&b, "outputs", (int)get_int(op, "position", 0), name);
+  Argument output = argument_at(&b, "outputs", (int)get_int(op, "position"), name);
   output.element = element_of(result(op, op->results.count - 1));
   output.shape = shape_of_dims(op->dims);
   Value *strided = field_is_set(&output, FIELD_STRIDED);
@@ -247,7 +247,7 @@ static Ops find_outputs(const Op *entry) {
   Ops outputs = {0};
   FOR_EACH (value, body_of(entry)->last->operands) {
     Op *output = defined_by(root_buffer(value), OP_OUTPUT);
-    if (!output || get_int(output, "position", -1) != outputs.count)
+    if (!output || get_int(output, "position") != outputs.count)
       fail(entry->ctx, entry->location, "the entry's result %d is not from its buffer.output",
            outputs.count);
     PUSH(entry->ctx->arena, outputs, output);
@@ -362,6 +362,6 @@ static void run(PassRun *run) {
 const Pass lower_abi_pass = {
     .name = "lower-abi",
     .summary = "Read the entry's symbols and inputs from the caller's values, and check them",
-    .refuses = DIALECT_GRAPH,
+    .takes = AT(LOOP),
     .run = run,
 };

@@ -59,6 +59,6 @@ static void coalesce(PassRun *run) { coalesce_region(body_of(run->module)); }
 const Pass coalesce_pass = {
     .name = "coalesce",
     .summary = "Join nested loops that walk through memory as one",
-    .refuses = DIALECT_GRAPH,
+    .takes = AT(LOOP),
     .run = coalesce,
 };

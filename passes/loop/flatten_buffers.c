@@ -45,6 +45,6 @@ static void flatten_buffers(PassRun *run) {
 const Pass flatten_buffers_pass = {
     .name = "flatten-buffers",
     .summary = "Make buffers one-dimensional and positions offsets",
-    .refuses = DIALECT_GRAPH,
+    .takes = AT(LOOP),
     .run = flatten_buffers,
 };

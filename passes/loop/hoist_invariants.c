@@ -44,5 +44,6 @@ static void run_hoist_invariants(PassRun *run) { hoist(run->module); }
 const Pass hoist_invariants_pass = {
     .name = "hoist-invariants",
     .summary = "Move arithmetic and views that do not change out of loops",
+    .takes = AT(LOOP),
     .run = run_hoist_invariants,
 };

@@ -111,6 +111,6 @@ static void run(PassRun *run) {
 const Pass outline_parallel_pass = {
     .name = "outline-parallel",
     .summary = "Turn each parallel loop into a task function and a launch",
-    .refuses = DIALECT_GRAPH,
+    .takes = AT(LOOP),
     .run = run,
 };

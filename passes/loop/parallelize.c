@@ -76,7 +76,7 @@ static void parallelize(PassRun *run) { parallelize_region(run, body_of(run->mod
 const Pass parallelize_pass = {
     .name = "parallelize",
     .summary = "Divide independent loops into tasks for the thread pool",
-    .refuses = DIALECT_GRAPH,
+    .takes = AT(LOOP),
     .options = {{"grain", 1 << 17, "scalar operations in a task"}},
     .run = parallelize,
 };

@@ -162,7 +162,7 @@ static void tile(PassRun *run) {
 const Pass tile_pass = {
     .name = "tile",
     .summary = "Block the loops that read across the grain of memory",
-    .refuses = DIALECT_GRAPH,
+    .takes = AT(LOOP),
     .options = {{"size", 16, "iterations along each side of a block"}},
     .run = tile,
 };

@@ -31,5 +31,6 @@ static void unroll(PassRun *run) { unroll_region(body_of(run->module)); }
 const Pass unroll_pass = {
     .name = "unroll",
     .summary = "Write out the loops marked for it, and those that run once",
+    .takes = AT(LOOP),
     .run = unroll,
 };

@@ -50,7 +50,7 @@ static Values fold_lanes(Builder *b, const Op *loop, Values vectors) {
     Value *initial = operand(loop, k);
     Value *total = emit_value(b, OP_FOLD, VALUES(vectors.items[k]), NO_DIMS, initial->type);
     set_combiner(total->op, combiner_of(op));
-    if (has_attr(op, "loose")) set_flag(total->op, "loose");
+    if (has_attr(op, "ignores_nan")) set_flag(total->op, "ignores_nan");
     PUSH(b->ctx->arena, totals, binary(b, combiner_of(op), initial, total));
   }
   return totals;
@@ -162,6 +162,6 @@ static void vectorize(PassRun *run) {
 const Pass vectorize_pass = {
     .name = "vectorize",
     .summary = "Turn independent loops and reductions into vector code",
-    .refuses = DIALECT_GRAPH,
+    .takes = AT(LOOP),
     .run = vectorize,
 };

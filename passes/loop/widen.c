@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "dialect/access.h"
+#include "dialect/multiply.h"
 
 typedef struct Widener {
   Builder *b;
@@ -201,9 +202,8 @@ static Value *widen_simple(Widener *w, const Op *op) {
   case OP_LOAD:
   case OP_STORE: return widen_access(w, op);
   case OP_DOT: {
-    Values words = mapped_vectors(w, op->operands);
-    return dot(w->b, dot_part(op), has_attr(op, "loose"), words.items[0], words.items[1],
-               words.items[2]);
+    Values wide = mapped_vectors(w, op->operands);
+    return multiply_with(w->b, multiply_of(op), wide.items[0], wide.items[1], wide.items[2]);
   }
   case OP_HOLDS: return widen_holds(w, op);
   case OP_DIM: return widen_dim(w, op);

@@ -1,21 +1,20 @@
-// The schedule of two matmuls with work on rows between them: (f(Q Kᵀ)) V.
+// Emits the schedule `attention`: (f(Q Kᵀ)) V.
 //
 // A task packs one head's Kᵀ and V, and then takes its queries a few tiles of rows at a time, which
 // share each panel that is read. The scores of those rows never leave the cache. Nothing here knows
 // that f is a softmax, so masks, scales and guards of any spelling come along.
-#include "passes/lower/schedule.h"
-#include "passes/lower/tile_shape.h"
+#include "passes/lower/microkernel.h"
+#include "passes/lower/sides.h"
+#include "passes/lower/tasks.h"
+#include "passes/schedule/contraction.h"
+#include "passes/schedule/tile_shape.h"
 #include "support/integer.h"
 
-enum {
-  TILES_TO_AMORTIZE_PACKING = 8,
-  MOST_TILES_IN_BLOCK = 4,
-  ROW_PADDING = 16, // so that the rows of scores do not fall into the same cache sets
-};
+enum { ROW_PADDING = 16 }; // so that the rows of scores do not fall into the same cache sets
 
 typedef struct Attention {
   Lowering *l;
-  const Stage *scores, *mixing;
+  const LoopBody *scores, *mixing;
   Op *first, *second;
   Strided queries;
   const Dim *query_count, *key_count, *row_length;
@@ -27,7 +26,7 @@ typedef struct Attention {
 
   Index head;                          // of the current task
   Value *rows;                         // [block_size * height, row_length]
-  Share block;                         // its tiles
+  Range block;                         // its tiles
   const Dim *top;                      // the query whose scores are the first of `rows`
   const Dim *first_row, *first_column; // of the current tile
 } Attention;
@@ -57,9 +56,9 @@ static Storage row_storage(const Attention *a) {
 /// Turns the scores of one query into its weights, in place.
 static void emit_weights(Attention *a, const Dim *query) {
   Output weights = {operand(a->second, 0), row_storage(a)};
-  Stage stage = {a->scores->domain, {&weights, 1, 0}};
+  LoopBody body = {a->scores->domain, {&weights, 1, 0}};
   keep_in(a->l, result(a->first, 0), weights.storage);
-  emit_row(a->l, &stage, shape_join(a->head, SHAPE(query)));
+  emit_row(a->l, &body, shape_join(a->head, SHAPE(query)));
   keep_in(a->l, result(a->first, 0), (Storage){0});
 }
 
@@ -71,14 +70,14 @@ static Value *pack_right_side(Attention *a, Value *tensor, int width) {
   const Dim *panel_size = dim_mul_int(size_of(tensor, -2), width);
   Value *packed = alloc_buffer(b, element_of(tensor), SHAPE(dim_mul(panels, panel_size)));
   For panel = begin_count(b, LOOP_SERIAL, panels);
-  Panel part = {tensor,
-                a->head,
-                number(b, 0),
-                size_of(tensor, -2),
-                dim_mul_int(panel.i, width),
-                piece_size(size_of(tensor, -1), width, panel.i),
-                width};
-  emit_panel(a->l, part, packed, dim_mul(panel.i, panel_size));
+  Panel source = {tensor,
+                  a->head,
+                  number(b, 0),
+                  size_of(tensor, -2),
+                  dim_mul_int(panel.i, width),
+                  piece_size(size_of(tensor, -1), width, panel.i),
+                  width};
+  emit_panel(a->l, source, packed, dim_mul(panel.i, panel_size));
   end_for(b, panel, NO_VALUES);
   return packed;
 }
@@ -113,7 +112,7 @@ static void emit_block(Attention *a, Value *keys, Value *values) {
   scores.depth_strides = SHAPE(q.strides.at[rank - 1]);
   scores.right = keys;
   scores.columns = number(b, a->key_width); // the rows have room for whole panels
-  scores.sink = (Sink){put_score, a, true};
+  scores.epilogue = (Epilogue){put_score, a, true};
   emit_across_panels(a, scores, a->key_count);
 
   const Dim *end = dim_min(first_row_of(b, a->split, a->block.end), a->query_count);
@@ -129,15 +128,15 @@ static void emit_block(Attention *a, Value *keys, Value *values) {
   mix.row_stride = a->row_length;
   mix.depth_strides = SHAPE(number(b, 1));
   mix.right = values;
-  mix.sink = (Sink){put_mix, a, false};
+  mix.epilogue = (Epilogue){put_mix, a, false};
   emit_across_panels(a, mix, size_of(result(a->second, 0), -1));
 }
 
-static void emit_tiled(Attention *a, const Dim *shares, const Dim *share) {
+static void emit_tiled(Attention *a, const Tasks *tasks) {
   Builder *b = &a->l->b;
   Value *keys = pack_right_side(a, operand(a->first, 1), a->key_width);
   Value *values = pack_right_side(a, operand(a->second, 1), a->value_width);
-  Share own = name_share(b, a->split.tiles, shares, share);
+  Range own = name_piece(b, a->split.tiles, tasks->pieces, tasks->piece);
   For block = begin_count(b, LOOP_SERIAL, dim_ceildiv(dim_sub(own.end, own.begin), a->block_size));
   const Dim *begin = dim_add(own.begin, dim_mul(block.i, a->block_size)), *zero = number(b, 0);
   a->block.begin = name_dim(b, "first_tile", begin, zero, a->split.tiles);
@@ -167,7 +166,7 @@ static void emit_untiled(Attention *a) {
   end_for(b, query, NO_VALUES);
 }
 
-static void emit_task(Attention *a, const Dim *shares, const Dim *share) {
+static void emit_task(Attention *a, const Tasks *tasks) {
   Builder *b = &a->l->b;
   a->rows = alloc_buffer(b, element_of(result(a->first, 0)),
                          SHAPE(dim_mul_int(a->block_size, a->tile.height), a->row_length));
@@ -176,49 +175,38 @@ static void emit_task(Attention *a, const Dim *shares, const Dim *share) {
   Op *branch = begin_if(b, few);
   if (!is_uniformly(few, 0)) emit_untiled(a);
   begin_else(b, branch, NO_VALUES);
-  if (!is_uniformly(few, 1)) emit_tiled(a, shares, share);
+  if (!is_uniformly(few, 1)) emit_tiled(a, tasks);
   end_if(b, branch, NO_VALUES);
 }
 
-bool emit_attention(Lowering *l, const Stage *scores, const Stage *mixing) {
+void emit_attention(Lowering *l, const LoopBody *body) {
   Builder *b = &l->b;
-  Attention a = {l, scores, mixing, .first = scores->domain.root, .second = mixing->domain.root};
-  Shape shape = scores->domain.shape, heads = shape_slice(shape, 0, shape.rank - 2);
-  if (a.first->kind != OP_MATMUL || a.second->kind != OP_MATMUL ||
-      scores->domain.row_axis != shape.rank - 1 ||
-      !position_in(&scores->domain, operand(a.second, 0)))
-    return false;
-  Element type = element_of(result(a.first, 0));
+  const Schedule *s = &l->schedule;
+  LoopBody mixing = body_from(later_anchor(body->domain.root));
+  Attention a = {l, body, &mixing, .first = body->domain.root, .second = mixing.domain.root};
+  Shape shape = body->domain.shape;
   a.queries = strided_operand(b, operand(a.first, 0));
   a.query_count = shape.at[shape.rank - 2];
   a.key_count = shape.at[shape.rank - 1];
-  a.key_width = choose_tile_width(l->target, type, a.query_count, a.key_count);
-  a.value_width =
-      choose_tile_width(l->target, type, a.query_count, size_of(result(a.second, 0), -1));
-  a.tile.height =
-      choose_tile_height(l->target, type, (int)max_int(a.key_width, a.value_width), a.query_count);
+  a.key_width = tile_width(l->target, a.first, s->vectors);
+  a.value_width = tile_width(l->target, a.first, s->value_vectors);
+  a.tile = (Tile){.multiply = s->multiply, .height = (int)s->height};
   a.split = split_rows(b, &a.tile, a.query_count);
   a.row_length =
       dim_add_int(dim_mul_int(dim_ceildiv_int(a.key_count, a.key_width), a.key_width), ROW_PADDING);
 
-  // While the packed sides fit in the cache, a single tile's scores stay closer still.
   const Dim *packed = dim_mul(
       a.key_count, dim_add(size_of(operand(a.first, 0), -1), size_of(result(a.second, 0), -1)));
-  const Dim *spills = dim_step(dim_add_int(packed, -l->target.l2_bytes / 2 / element_bytes(type)));
-  a.block_size = name_dim(b, "block", dim_add_int(dim_mul_int(spills, MOST_TILES_IN_BLOCK - 1), 1),
-                          number(b, 1), number(b, MOST_TILES_IN_BLOCK));
+  const Dim *spills = dim_step(dim_add_int(packed, -s->cached));
+  int64_t tiles = ceil_div(s->row_block, s->height);
+  a.block_size = name_dim(b, "block", dim_add_int(dim_mul_int(spills, tiles - 1), 1), number(b, 1),
+                          number(b, tiles));
 
-  const Dim *head_count = shape_product(b->ctx, heads), *shares = number(b, 1);
-  if (a.queries.buffer) {
-    const Dim *wanted = dim_ceildiv(dim_mul_int(worker_count(b), 2), dim_max_int(head_count, 1));
-    const Dim *most =
-        dim_floordiv_int(a.query_count, (int64_t)a.tile.height * TILES_TO_AMORTIZE_PACKING);
-    shares = name_dim(b, "shares", dim_max_int(dim_min(wanted, most), 1), shares, NULL);
-  }
-  For task = begin_count(b, LOOP_PARALLEL, dim_mul(head_count, shares));
-  Index at = name_position(b, task.i, shape_join(heads, SHAPE(shares)));
-  a.head = shape_slice(at, 0, heads.rank);
-  emit_task(&a, shares, at.at[heads.rank]);
-  end_for(b, task, NO_VALUES);
-  return true;
+  Tasks tasks =
+      divide_work(l, shape_slice(shape, 0, shape.rank - 2),
+                  a.queries.buffer ? dim_floordiv_int(a.query_count, s->task_rows) : number(b, 1));
+  begin_tasks(b, &tasks);
+  a.head = tasks.at;
+  emit_task(&a, &tasks);
+  end_tasks(b, &tasks);
 }

@@ -1,9 +1,6 @@
-// The schedule of a depthwise convolution. It has no sum over channels to tile, so the channels
-// become the lanes. A strip of neighbouring outputs shares its weights and most of its inputs.
+// Emits the schedule `depthwise`: for each strip of outputs and each channel, the window's taps are
+// written out in the order of the samples that they read, so that each is loaded once.
 #include "passes/lower/lowering.h"
-#include "support/integer.h"
-
-enum { WIDEST_WINDOW = 32, LONGEST_STRIP = 8 };
 
 typedef struct Strip {
   Op *op;
@@ -15,14 +12,6 @@ typedef struct Strip {
   bool is_inside; // so that no sample needs a check
   Value *padded;  // the input, with zeros around it
 } Strip;
-
-/// The sums, one row of weights and a sample must fit in the registers.
-static int choose_length(const Lowering *l, const Dim *size, int64_t taps) {
-  int64_t longest = max_int(min_int(l->target.registers - taps - 2, LONGEST_STRIP), 1);
-  if (!dim_is_constant(size)) return (int)longest;
-  int64_t strips = ceil_div(max_int(size->constant, 1), longest);
-  return (int)ceil_div(max_int(size->constant, 1), strips);
-}
 
 static const Dim *column_of(const Strip *s, int output, int64_t tap) {
   return tap_position(s->op, s->last, dim_add_int(s->first, output), dim_constant(s->op->ctx, tap));
@@ -36,7 +25,7 @@ static Values add_window_row(Lowering *l, const Strip *s, Index row, Index taps,
           dilation = get_ints(s->op, "dilations").items[s->last];
   Values next = {0};
   FOR_EACH (sum, sums) PUSH(b->ctx->arena, next, sum);
-  int64_t done[LONGEST_STRIP] = {0}; // each sum's taps
+  int64_t *done = NEW_ARRAY(b->ctx->arena, int64_t, s->length); // each sum's taps
   for (int64_t left = s->length * s->taps; left; left--) {
     int k = -1;
     for (int j = 0; j < s->length; j++)
@@ -60,29 +49,26 @@ static Values add_window(Lowering *l, const Strip *s, Index row, Index taps, Val
   if (axis == s->last) return add_window_row(l, s, row, taps, sums);
   const Dim *zero = number(b, 0), *size = size_of(operand(s->op, 0), axis + 1);
   const Dim *output = s->outer.at[axis + 1], *start = tap_position(s->op, axis, output, zero);
-  int64_t dilation = get_ints(s->op, "dilations").items[axis];
-  const Dim *begin = dim_max(dim_ceildiv_int(dim_sub(zero, start), dilation), zero);
-  const Dim *end =
-      dim_min(dim_ceildiv_int(dim_sub(size, start), dilation), size_of(operand(s->op, 1), axis));
-  For tap = begin_for(b, LOOP_SERIAL, begin, end, sums);
+  Range inside = steps_inside(start, get_ints(s->op, "dilations").items[axis],
+                              size_of(operand(s->op, 1), axis), size);
+  For tap = begin_for(b, LOOP_SERIAL, inside.begin, inside.end, sums);
   shape_push(&row, name_dim(b, "row", tap_position(s->op, axis, output, tap.i), zero,
                             dim_add_int(size, -1)));
   shape_push(&taps, tap.i);
   return end_for(b, tap, add_window(l, s, row, taps, tap.carried));
 }
 
-bool emit_depthwise(Lowering *l, const Stage *stage) {
+void emit_depthwise(Lowering *l, const LoopBody *body) {
   Builder *b = &l->b;
-  Strip s = {.op = stage->domain.root, .last = stage->domain.root->dims.count - 1};
+  Strip s = {.op = body->domain.root, .last = body->domain.root->dims.count - 1};
   s.taps = size_of(operand(s.op, 1), s.last)->constant;
-  if (s.taps > WIDEST_WINDOW) return false;
   Value *x = operand(s.op, 0);
   s.padded = emit_value(b, OP_VIEW, VALUES(x),
                         dims_of_shape(b->ctx, identity_index(b->ctx, rank_of(x))), x->type);
   set_scalar(s.padded->op, "fill", element_of(x), (Scalar){0});
   Value *y = result(s.op, 0);
   const Dim *size = size_of(y, -2);
-  s.length = choose_length(l, size, s.taps);
+  s.length = (int)l->schedule.strip;
 
   Shape space = shape_slice(shape_of(y), 0, s.last + 1);
   Nest nest = begin_nest(b, LOOP_INDEPENDENT,
@@ -105,9 +91,8 @@ bool emit_depthwise(Lowering *l, const Stage *stage) {
     const Dim *column = dim_add_int(s.first, k);
     Op *inside = begin_if(b, holds_within(b, column, size));
     hold(l, y, sums.items[k]);
-    emit_point(l, stage, shape_join(s.outer, SHAPE(column, s.channel)));
+    emit_point(l, body, shape_join(s.outer, SHAPE(column, s.channel)));
     end_if(b, inside, NO_VALUES);
   }
   end_nest(b, &nest, NO_VALUES);
-  return true;
 }

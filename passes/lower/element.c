@@ -86,7 +86,7 @@ Value *initial_total(Builder *b, const Op *op) {
 
 Value *accumulate(Builder *b, const Op *op, Value *total, Value *x) {
   Value *next = emit_value(b, get_combiner(op), VALUES(x, total), NO_DIMS, total->type);
-  if (has_attr(op, "loose")) set_flag(next->op, "loose");
+  if (has_attr(op, "ignores_nan")) set_flag(next->op, "ignores_nan");
   return next;
 }
 
@@ -128,7 +128,7 @@ static Value *conv_element(Lowering *l, const Op *op, Index position) {
     at.at[k + 1] = tap_position(op, k, position.at[k + 1], nest.index.at[k]);
   const Dim *filter = position.at[space + 1];
   const Dim *group =
-      dim_floordiv(filter, dim_floordiv_int(size_of(weights, -1), get_int(op, "groups", 1)));
+      dim_floordiv(filter, dim_floordiv_int(size_of(weights, -1), get_int(op, "groups")));
   at.at[space + 1] = dim_add(dim_mul(group, size_of(weights, -2)), nest.index.at[space]);
   Value *sample = element_or(l, x, at, get_scalar(op, "fill", element_of(x)));
   return end_products(b, &nest, sample, element(l, weights, shape_join(nest.index, SHAPE(filter))));
@@ -145,7 +145,10 @@ static Value *compute_element(Lowering *l, Value *tensor, Index position) {
     Values scalars = {0};
     FOR_EACH (value, op->operands) PUSH(b->ctx->arena, scalars, element(l, value, position));
     Value *scalar = elementwise_like(b, op, scalars);
-    if (scalar->op) remove_attr(scalar->op, "root");
+    if (scalar->op && has_attr(scalar->op, "root")) {
+      remove_attr(scalar->op, "root");
+      remove_schedule(scalar->op);
+    }
     return scalar;
   }
   if (is_plain_movement(op)) return element(l, operand(op, 0), source_index(op, position));
@@ -162,7 +165,7 @@ static Value *compute_element(Lowering *l, Value *tensor, Index position) {
   case OP_COPY: return element(l, operand(op, 0), position);
   case OP_VIEW:
     return element_or(l, operand(op, 0), source_index(op, position), get_scalar(op, "fill", type));
-  case OP_CONCAT: return concat_element(l, op->operands, (int)get_int(op, "axis", 0), position);
+  case OP_CONCAT: return concat_element(l, op->operands, (int)get_int(op, "axis"), position);
   case OP_GENERATE: return generate_element(l, op, position);
   case OP_REDUCE: return reduce_element(l, op, position);
   case OP_MATMUL: return matmul_element(l, op, position);

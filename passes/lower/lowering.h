@@ -2,8 +2,7 @@
 #pragma once
 
 #include "dialect/loop.h"
-#include "dialect/target.h"
-#include "passes/graph/domain.h"
+#include "passes/schedule/schedule.h"
 
 /// Where a tensor's elements are: `position` is in terms of the tensor's axes.
 typedef struct Storage {
@@ -19,18 +18,20 @@ typedef VEC(Output) Outputs;
 
 typedef struct Lowering {
   Builder b;
-  Op *module;
   Target target;
+  Schedule schedule;
   Map elements; // the scalars emitted so far, by tensor and position
   Map held;     // by tensor: a scalar that is its element at the current point
   Map stored;   // by tensor: its Storage, where a schedule keeps it in scratch
 } Lowering;
 
-/// The part of a kernel that follows one root.
-typedef struct Stage {
+/// What one loop nest computes: a root, the ops that follow it, and the tensors that it stores.
+typedef struct LoopBody {
   Domain domain;
   Outputs outputs;
-} Stage;
+} LoopBody;
+
+LoopBody body_from(Op *root);
 
 // --- element.c
 
@@ -47,18 +48,15 @@ void keep_in(Lowering *l, Value *tensor, Storage storage);
 Value *accumulate(Builder *b, const Op *op, Value *total, Value *x);
 Value *initial_total(Builder *b, const Op *op);
 
-// --- rows.c
+// --- loops.c
 
-/// Computes and stores the stage's outputs at one point of its domain.
-void emit_point(Lowering *l, const Stage *stage, Index point);
+/// Computes and stores the body's outputs at one point of its domain.
+void emit_point(Lowering *l, const LoopBody *body, Index point);
 /// The same for all points that start with `outer`, which has one entry per axis before the rows.
-void emit_row(Lowering *l, const Stage *stage, Index outer);
-/// The whole stage, as plain loops.
-void emit_nest(Lowering *l, const Stage *stage);
+void emit_row(Lowering *l, const LoopBody *body, Index outer);
 
-// --- The schedules of products. Each returns false, having emitted nothing, if it does not apply.
+// --- The emitters, which obey `l->schedule`
 
-bool emit_product(Lowering *l, const Stage *stage);
-bool emit_attention(Lowering *l, const Stage *scores, const Stage *mixing);
-bool emit_depthwise(Lowering *l, const Stage *stage);
-void emit_winograd(Lowering *l, const Stage *stage);
+#define SCHEDULE(id) void emit_##id(Lowering *l, const LoopBody *body);
+#include "passes/schedule/kinds.def"
+#undef SCHEDULE

@@ -1,4 +1,4 @@
-// The schedule of graph.winograd.
+// Emits the schedule `winograd`.
 //
 // The output is cut into patches of m x m pixels. A task takes a block of patches, transforms
 // their inputs into (m + 2)² planes, and then for each panel of filters multiplies every plane by
@@ -6,25 +6,23 @@
 //
 // Integer weights are transformed there too, so that they stay narrow in memory. Doubling that
 // transform clears its halves, and the sums come out as exactly four times the true ones.
-#include "passes/lower/schedule.h"
-#include "passes/lower/tile_shape.h"
-#include "passes/lower/winograd_matrices.h"
+#include "passes/lower/microkernel.h"
+#include "passes/lower/sides.h"
+#include "passes/lower/tasks.h"
+#include "passes/schedule/tile_shape.h"
+#include "passes/schedule/winograd_matrices.h"
 #include "support/integer.h"
 
-enum {
-  PLANE_PADDING = 16, // words, so that the planes do not fall into the same cache sets
-  LARGE_BLOCK_TILES = 4,
-  TILES_TO_AMORTIZE_TRANSFORM = 10,
-};
+enum { PLANE_PADDING = 16 }; // lanes, so that the planes do not fall into the same cache sets
 
 typedef struct Winograd {
   Lowering *l;
-  const Stage *stage;
+  const LoopBody *body;
   Op *op;
   WinogradMatrices m;
   Shape patches; // images, rows and columns of them
   const Dim *channels, *filters;
-  int parts; // elements in a word: 2 for integers
+  int packed; // elements in a lane: 2 for integers
   int64_t block_size;
   bool streams_weights;
   Tile tile;
@@ -86,10 +84,10 @@ static void transform_output_line(Builder *b, const WinogradMatrices *m, Line x)
   }
 }
 
-/// In words. A row of a plane is a patch, or for the weights a step along the channels.
-static const Dim *row_offset(const Dim *plane, const Dim *rows, const Dim *row, const Dim *words) {
-  return dim_add(dim_mul(plane, dim_add_int(dim_mul(rows, words), PLANE_PADDING)),
-                 dim_mul(row, words));
+/// In lanes. A row of a plane is a patch, or for the weights a step along the channels.
+static const Dim *row_offset(const Dim *plane, const Dim *rows, const Dim *row, const Dim *lanes) {
+  return dim_add(dim_mul(plane, dim_add_int(dim_mul(rows, lanes), PLANE_PADDING)),
+                 dim_mul(row, lanes));
 }
 
 static const Dim *input_offset(const Winograd *w, const Dim *plane, const Dim *patch) {
@@ -104,8 +102,9 @@ static const Dim *product_offset(const Winograd *w, const Dim *plane, const Dim 
   return row_offset(plane, number(&w->l->b, w->block_size), patch, w->tile.columns);
 }
 
-static void store_part(const Winograd *w, Value *x, Value *planes, const Dim *word, const Dim *k) {
-  store(&w->l->b, x, planes, SHAPE(dim_add(dim_mul_int(word, w->parts), k)));
+static void store_packed(const Winograd *w, Value *x, Value *planes, const Dim *lane,
+                         const Dim *k) {
+  store(&w->l->b, x, planes, SHAPE(dim_add(dim_mul_int(lane, w->packed), k)));
 }
 
 static void transform_weight_line(Builder *b, const WinogradMatrices *m, Line x) {
@@ -128,8 +127,8 @@ static void transform_weights(Winograd *w, const Dim *panel) {
     Line row = {columns[0][i], columns[1][i], columns[2][i]};
     transform_weight_line(b, &w->m, row);
     for (int j = 0; j < w->m.span; j++)
-      store_part(w, row[j], w->weights, weight_offset(w, number(b, i * w->m.span + j), step.i),
-                 k.i);
+      store_packed(w, row[j], w->weights, weight_offset(w, number(b, i * w->m.span + j), step.i),
+                   k.i);
   }
   end_for(b, k, NO_VALUES);
   end_for(b, step, NO_VALUES);
@@ -160,8 +159,8 @@ static void transform_patch(Winograd *w, const Dim *patch, Index corner, bool at
     for (int j = 0; j < w->m.span; j++) row[j] = columns[j][i];
     transform_input_line(b, &w->m, row);
     for (int j = 0; j < w->m.span; j++)
-      store_part(w, row[j], w->inputs, input_offset(w, number(b, i * w->m.span + j), patch),
-                 channel.i);
+      store_packed(w, row[j], w->inputs, input_offset(w, number(b, i * w->m.span + j), patch),
+                   channel.i);
   }
   end_for(b, channel, NO_VALUES);
 }
@@ -191,7 +190,7 @@ static void emit_pixel(Winograd *w, Index point, Value *sum) {
   Op *inside = begin_if(b, holds(b, DIMS(dim_add_int(dim_sub(size_of(y, 1), point.at[1]), -1),
                                          dim_add_int(dim_sub(size_of(y, 2), point.at[2]), -1))));
   hold(w->l, y, w->weights ? binary_int(b, OP_SHR, sum, 2) : sum);
-  emit_point(w->l, w->stage, point);
+  emit_point(w->l, w->body, point);
   end_if(b, inside, NO_VALUES);
 }
 
@@ -257,76 +256,68 @@ static void multiply_planes(Winograd *w, const Dim *panel) {
 static void alloc_planes(Winograd *w) {
   Builder *b = &w->l->b;
   const Dim *planes = number(b, (int64_t)w->m.span * w->m.span), *zero = number(b, 0);
-  Element part = element_of(operand(w->op, 0));
-  w->inputs = alloc_buffer(b, part, SHAPE(dim_mul_int(input_offset(w, planes, zero), w->parts)));
-  w->tile.left = as_words(b, w->inputs, w->parts);
+  Element narrow = element_of(operand(w->op, 0));
+  w->inputs = alloc_buffer(b, narrow, SHAPE(dim_mul_int(input_offset(w, planes, zero), w->packed)));
+  w->tile.left = as_packed(b, w->inputs, w->packed);
   w->products =
       alloc_buffer(b, element_of(result(w->op, 0)), SHAPE(product_offset(w, planes, zero)));
-  if (w->parts == 1) return;
-  w->weights = alloc_buffer(b, part, SHAPE(dim_mul_int(weight_offset(w, planes, zero), w->parts)));
-  w->tile.right = as_words(b, w->weights, w->parts);
+  if (w->packed == 1) return;
+  w->weights =
+      alloc_buffer(b, narrow, SHAPE(dim_mul_int(weight_offset(w, planes, zero), w->packed)));
+  w->tile.right = as_packed(b, w->weights, w->packed);
 }
 
 static void describe(Winograd *w) {
   Builder *b = &w->l->b;
   Value *y = result(w->op, 0), *weights = operand(w->op, 1);
-  w->m = winograd_matrices((int)get_int(w->op, "tile", 2));
+  w->m = winograd_matrices((int)get_int(w->op, "tile"));
   w->patches = SHAPE(size_of(y, 0), dim_ceildiv_int(size_of(y, 1), w->m.tile),
                      dim_ceildiv_int(size_of(y, 2), w->m.tile));
-  w->parts = element_bytes(element_of(y)) / element_bytes(element_of(weights));
-  w->channels = dim_mul_int(size_of(weights, -2), w->parts);
+  const Schedule *s = &w->l->schedule;
+  w->packed = multiply_depth(s->multiply);
+  w->channels = dim_mul_int(size_of(weights, -2), w->packed);
   w->filters = size_of(y, 3);
-  int width = (int)size_of(weights, -1)->constant / w->parts;
-  Element part = w->parts > 1 ? element_of(weights) : NO_ELEMENT;
-  Target target = target_for_parts(w->l->target, part);
-  w->tile = (Tile){.height = hinted_tile_height(w->op, target, width, worker_count(b)),
+  int width = packed_width(w->op, s->multiply);
+  w->tile = (Tile){.multiply = s->multiply,
+                   .height = (int)s->height,
                    .width = width,
                    .depth = SHAPE(size_of(weights, -2)),
-                   .part = part,
                    .row_stride = size_of(weights, -2),
                    .depth_strides = SHAPE(number(b, 1)),
                    .right = strided_operand(b, weights).buffer,
                    .columns = number(b, width),
-                   .sink = {put_product, w, true}};
-  // Weights that do not stay in the cache are worth reading less often, for larger blocks.
-  int64_t bytes = 4 * typical_size(w->l->module, shape_product(b->ctx, shape_of(weights)));
-  w->streams_weights = !part && bytes > w->l->target.l2_bytes / 2;
-  int tiles = part ? TILES_TO_AMORTIZE_TRANSFORM : w->streams_weights ? LARGE_BLOCK_TILES : 1;
-  w->block_size = (int64_t)w->tile.height * tiles;
+                   .epilogue = {put_product, w, true}};
+  w->block_size = s->row_block;
+  w->streams_weights = w->packed == 1 && s->row_block > s->height;
 }
 
-void emit_winograd(Lowering *l, const Stage *stage) {
+void emit_winograd(Lowering *l, const LoopBody *body) {
   Builder *b = &l->b;
-  Winograd w = {.l = l, .stage = stage, .op = stage->domain.root};
+  Winograd w = {.l = l, .body = body, .op = body->domain.root};
   describe(&w);
-  if (w.parts == 1 && (!w.tile.right || !defined_by(operand(w.op, 1), OP_READ))) {
-    refuse(b, "the weights of graph.winograd must be in memory");
-    return;
-  }
-  const Dim *one = number(b, 1), *workers = worker_count(b), *panels = size_of(operand(w.op, 1), 0);
+  const Dim *one = number(b, 1), *panels = size_of(operand(w.op, 1), 0);
   const Dim *total = shape_product(b->ctx, w.patches);
   const Dim *blocks =
       name_dim(b, "blocks", dim_ceildiv_int(total, w.block_size), number(b, 0), NULL);
   // With fewer blocks than threads, the threads divide the filters, each with its own planes.
-  const Dim *shares = dim_min(dim_ceildiv(workers, dim_max(blocks, one)), dim_max(panels, one));
-  shares = name_dim(b, "shares", shares, one, NULL);
-
-  For task = begin_count(b, LOOP_PARALLEL, dim_mul(blocks, shares));
-  Index at = name_position(b, task.i, SHAPE(blocks, shares));
-  w.first_patch = name_dim(b, "first", share_begin(total, blocks, at.at[0]), number(b, 0), NULL);
-  w.patch_count = name_dim(
-      b, "count", dim_sub(share_begin(total, blocks, dim_add(at.at[0], one)), w.first_patch), one,
-      number(b, w.block_size));
+  Tasks tasks = divide_work(l, SHAPE(blocks), panels);
+  begin_tasks(b, &tasks);
+  const Dim *block = tasks.at.at[0];
+  w.first_patch = name_dim(b, "first", piece_begin(total, blocks, block), number(b, 0), NULL);
+  w.patch_count =
+      name_dim(b, "count", dim_sub(piece_begin(total, blocks, dim_add(block, one)), w.first_patch),
+               one, number(b, w.block_size));
   alloc_planes(&w);
   w.split = split_rows(b, &w.tile, w.patch_count);
   if (w.streams_weights)
     w.tile.prefetch =
         plan_prefetch(l, &w.tile, w.split.tiles, dim_mul_int(w.channels, w.tile.width));
   transform_inputs(&w);
-  For panel = begin_share(b, panels, shares, at.at[1]);
+  Range own = name_piece(b, panels, tasks.pieces, tasks.piece);
+  For panel = begin_for(b, LOOP_SERIAL, own.begin, own.end, NO_VALUES);
   if (w.weights) transform_weights(&w, panel.i);
   multiply_planes(&w, panel.i);
   transform_outputs(&w, panel.i);
   end_for(b, panel, NO_VALUES);
-  end_for(b, task, NO_VALUES);
+  end_tasks(b, &tasks);
 }

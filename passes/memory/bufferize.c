@@ -32,7 +32,7 @@ static void bufferize_return(Bufferizer *z, Op *exit) {
       return;
     }
     Value *output = root_buffer(value);
-    if (!defined_by(output, OP_OUTPUT) || get_int(output->op, "position", -1) != k) {
+    if (!defined_by(output, OP_OUTPUT) || get_int(output->op, "position") != k) {
       output = output_buffer(&b, k, value->type, -1);
       emit_copy(z, &b, value, output);
     }
@@ -116,7 +116,8 @@ static void bufferize(PassRun *run) {
 const Pass bufferize_pass = {
     .name = "bufferize",
     .summary = "Give tensors buffers, and make kernels functions",
-    .refuses = DIALECT_ABI,
+    .takes = AT(GRAPH) | AT(KERNEL),
+    .leaves = LEVEL_BUFFER,
     .options = {{"share", 1,
                  "let results overwrite operands, and parts go straight into a concat"}},
     .run = bufferize,

@@ -196,7 +196,7 @@ static void run(PassRun *pass) {
 const Pass check_plan_pass = {
     .name = "check-plan",
     .summary = "Check that no two planned buffers overlap while both are alive",
-    .refuses = DIALECT_GRAPH,
+    .takes = AT(LOOP),
     .options = {{"rounds", 24, "how many sets of sizes to try"}},
     .run = run,
 };

@@ -206,6 +206,6 @@ static void run(PassRun *pass) {
 const Pass hoist_scratch_pass = {
     .name = "hoist-scratch",
     .summary = "Have the entry function allocate the kernels' scratch, one slice per worker",
-    .refuses = DIALECT_GRAPH,
+    .takes = AT(LOOP),
     .run = run,
 };

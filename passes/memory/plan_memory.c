@@ -125,7 +125,8 @@ static Texts find_allocating_nodes(const Op *module, Stages stages) {
   Map seen = {0};
   FOR_NESTED (op, module)
     if (op->kind == OP_RESIZE)
-      note_node(ctx, &nodes, &seen, get_text(op, "where", location_text(ctx, op->location)));
+      note_node(ctx, &nodes, &seen,
+                has_attr(op, "where") ? get_text(op, "where") : location_text(ctx, op->location));
   for (int k = 1; k < stages.count; k++) {
     FOR_EACH (buffer, stages.items[k]->buffers)
       note_node(ctx, &nodes, &seen, location_text(ctx, buffer->alloc->location));
@@ -179,7 +180,7 @@ static void run(PassRun *pass) {
 const Pass plan_memory_pass = {
     .name = "plan-memory",
     .summary = "Place the entry function's buffers in one arena, for any sizes",
-    .refuses = DIALECT_GRAPH,
+    .takes = AT(LOOP),
     .options = {{"poison", 0,
                  "run check-plan, and fill fresh and dead buffers with bytes of 0xff"}},
     .run = run,

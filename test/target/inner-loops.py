@@ -80,7 +80,7 @@ def test_a_block_of_a_transformer_is_three_kernels():
         w=noise(128, 128),
         bias=noise(128),
     )
-    assert emitted(model, "graph").count("graph.kernel") == 3
+    assert emitted(model, "kernel").count("graph.kernel") == 3
 
 
 def test_masks_and_windows_stay_in_the_kernel_of_attention():
@@ -103,7 +103,9 @@ def test_narrow_weights_stay_narrow():
         w=codes(np.uint8, 512, 16, 16),
         s=noise(512, 16),
     )
-    shapes = re.findall(r"graph.constant .* tensor<\[(.*)\], [a-z]+(\d+)>", emitted(model, "graph"))
+    shapes = re.findall(
+        r"graph.constant .* tensor<\[(.*)\], [a-z]+(\d+)>", emitted(model, "kernel")
+    )
     stored = sum(
         np.prod([int(size) for size in shape.split(",")]) * int(bits) for shape, bits in shapes
     )

@@ -1,10 +1,11 @@
 // Attributes, for embedders.
 #include <string.h>
 
+#include "dialect/upgrade.h"
 #include "driver/api/api.h"
 
 cairn_attr cairn_op_attr(const cairn_op *op, const char *name) {
-  const Attr *a = op && name ? find_attr(op, name) : NULL;
+  const Attr *a = op && name ? find_attr(op, current_attr_name(op, name)) : NULL;
   if (!a) return (cairn_attr){0};
   switch (a->kind) {
   case ATTR_INTEGER: return (cairn_attr){CAIRN_ATTR_INTEGER, 1, .integers = &a->integer};
@@ -70,8 +71,10 @@ static Attr copy_of(const Op *op, const char *name, cairn_attr a) {
 void cairn_op_set_attr(cairn_op *op, const char *name, cairn_attr attr) {
   ENTER(CONTEXT_OF(op));
   if (!CHECK_CALL(op->ctx, name && is_whole(attr))) return;
+  name = current_attr_name(op, name);
   if (attr.kind == CAIRN_ATTR_ABSENT)
     remove_attr(op, name);
   else
     set_attr(op, copy_of(op, name, attr));
+  mark_foreign(op, name);
 }

@@ -46,8 +46,8 @@ bool cairn_register_op(cairn_context *context, const char *name,
     return false;
   if (map_get_text(&context->ops, name)) return refuse_twin(context, "an op", name);
   CustomOp *op = NEW(context->arena, CustomOp);
-  *op = (CustomOp){{OP_CUSTOM, keep_text(context, name), DIALECT_CUSTOM, 0, ANY, ANY, 0, PURE,
-                    verify_custom_op, NULL},
+  *op = (CustomOp){{OP_CUSTOM, keep_text(context, name), DIALECT_CUSTOM, 0, ANY, ANY, 0,
+                    PURE | OPEN, .verify = verify_custom_op},
                    verify,
                    expand,
                    user};
@@ -74,8 +74,8 @@ bool cairn_register_pass(cairn_context *context, const char *name, const char *s
   FOR_EACH (pass, known)
     if (!strcmp(pass->name, name)) return refuse_twin(context, "a pass", name);
   CustomPass *custom = NEW(context->arena, CustomPass);
-  *custom = (CustomPass){{keep_text(context, name), keep_text(context, summary), .is_foreign = true,
-                          .run = run_custom_pass},
+  *custom = (CustomPass){{keep_text(context, name), keep_text(context, summary),
+                          .takes = AT_ANY_LEVEL, .is_foreign = true, .run = run_custom_pass},
                          run,
                          user};
   PUSH(context->arena, extensions_of(context)->passes, &custom->pass);

@@ -25,7 +25,7 @@ static const char *wrapping(Writer *w, Element element, const char *x, int kind,
 
 static const char *extremum(Writer *w, const Op *op, const char *x, const char *y) {
   const char *first_wins = format(w, "%s %c %s", x, op->kind == OP_MIN ? '<' : '>', y);
-  if (is_float(element_of(operand(op, 0))) && !has_attr(op, "loose"))
+  if (is_float(element_of(operand(op, 0))) && !has_attr(op, "ignores_nan"))
     first_wins = format(w, "%s || isnan(%s)", first_wins, x);
   return format(w, "%s ? %s : %s", first_wins, x, y);
 }

@@ -1,4 +1,4 @@
-// The C back end: from a {legal} module without vectors to one file of C99.
+// The C back end: from a legal module without vectors to one file of C99.
 #pragma once
 
 #include "dialect/target.h"

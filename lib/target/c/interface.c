@@ -9,7 +9,7 @@
 
 static const char *value_at(Writer *w, const Op *op) {
   bool is_output = op->kind == OP_OUTPUT || abi_reads_outputs(op);
-  return format(w, "%s[%" PRId64 "]", is_output ? "outputs" : "inputs", get_int(op, "position", 0));
+  return format(w, "%s[%" PRId64 "]", is_output ? "outputs" : "inputs", get_int(op, "position"));
 }
 
 #define MEMBER(id, name, structure, member) #member,
@@ -62,8 +62,8 @@ static const char *external_expression(Writer *w, const Op *op) {
   Texts buffers = c_flow(w, op, op->dims.count, 0), sizes = c_flow(w, op, 0, op->operands.count);
   PUSH(w->arena, buffers, "NULL");
   PUSH(w->arena, sizes, "0");
-  return format(w, "%s((void *const[]){%s}, (const int64_t[]){%s}, NULL)",
-                get_text(op, "function", ""), join(w, buffers), join(w, sizes));
+  return format(w, "%s((void *const[]){%s}, (const int64_t[]){%s}, NULL)", get_text(op, "function"),
+                join(w, buffers), join(w, sizes));
 }
 
 static const char *expression(Writer *w, const Op *op) {
@@ -73,7 +73,7 @@ static const char *expression(Writer *w, const Op *op) {
   case OP_ABI_DATA: return format(w, "%s.tensor.data", value_at(w, op));
   case OP_OUTPUT: return output_expression(w, op);
   case OP_HELPER:
-    return format(w, "%s(context, %" PRId64 ", %s)", routine(w, "help"), get_int(op, "which", 0),
+    return format(w, "%s(context, %" PRId64 ", %s)", routine(w, "help"), get_int(op, "which"),
                   join(w, c_flow(w, op, 0, 0)));
   case OP_EXTERNAL: return external_expression(w, op);
   case OP_WORKERS: return "context->workers > 1 ? context->workers : 1";

@@ -85,7 +85,7 @@ static LLVMValueRef call_libm(Translation *t, const Op *op, LlvmValues operands)
 static LLVMValueRef extremum(Translation *t, const Op *op, int kind, LLVMValueRef x,
                              LLVMValueRef y) {
   Element element = element_of(operand(op, 0));
-  if (is_float(element) && has_attr(op, "loose")) {
+  if (is_float(element) && has_attr(op, "ignores_nan")) {
     // Just what x86's minps and maxps do: the second operand wherever there is a NaN.
     LLVMRealPredicate predicate = kind == OP_MIN ? LLVMRealOLT : LLVMRealOGT;
     return LLVMBuildSelect(t->builder, LLVMBuildFCmp(t->builder, predicate, x, y, ""), x, y, "");
@@ -216,69 +216,6 @@ static LLVMValueRef translate_shuffle(Translation *t, const Op *op) {
   FOR_EACH (lane, lanes) PUSH(t->arena, numbers, llvm_int(t->i32, lane));
   return LLVMBuildShuffleVector(t->builder, llvm_operand(t, op, 0), llvm_operand(t, op, 1),
                                 LLVMConstVector(numbers.items, numbers.count), "");
-}
-
-static LLVMValueRef pairs_of_ones(Translation *t, LLVMTypeRef vector) {
-  LLVMValueRef ones = LLVMGetNamedGlobal(t->module, "ones");
-  if (ones) return ones;
-  ones = LLVMAddGlobal(t->module, vector, "ones");
-  LLVMSetInitializer(ones, splat(t, llvm_int(t->i32, 0x00010001), (int)LLVMGetVectorSize(vector)));
-  LLVMSetGlobalConstant(ones, true);
-  LLVMSetLinkage(ones, LLVMPrivateLinkage);
-  return ones;
-}
-
-/// Given the instructions apart, LLVM reorders the additions and spills a tile's sums. Pairs of
-/// bytes are widened by a product with ones, which stay in memory as no register is left for them.
-static LLVMValueRef multiply_pairs_and_add(Translation *t, Element part, LLVMValueRef x,
-                                           LLVMValueRef y, LLVMValueRef sum) {
-  const char *code = part == U8
-                         ? "vpmaddubsw $4, $3, $1\n\tvpmaddwd $5, $1, $1\n\tvpaddd $1, $0, $0"
-                         : "vpmaddwd $4, $3, $1\n\tvpaddd $1, $0, $0";
-  const char *constraints = part == U8 ? "=v,=&v,0,v,v,*m" : "=v,=&v,0,v,v";
-  LLVMTypeRef vector = LLVMTypeOf(sum), types[] = {vector, vector, vector, t->pointer};
-  LLVMValueRef operands[] = {sum, x, y, part == U8 ? pairs_of_ones(t, vector) : NULL};
-  unsigned count = 3 + (part == U8);
-  LLVMTypeRef type =
-      LLVMFunctionType(LLVMStructTypeInContext(t->llvm, types, 2, false), types, count, false);
-  LLVMValueRef assembly =
-      LLVMGetInlineAsm(type, code, strlen(code), constraints, strlen(constraints), false, false,
-                       LLVMInlineAsmDialectATT, false);
-  LLVMValueRef both = LLVMBuildCall2(t->builder, type, assembly, operands, count, "");
-  if (part == U8)
-    LLVMAddCallSiteAttribute(
-        both, count,
-        LLVMCreateTypeAttribute(t->llvm, LLVMGetEnumAttributeKindForName("elementtype", 11),
-                                vector));
-  LLVMAddCallSiteAttribute(
-      both, LLVMAttributeFunctionIndex,
-      LLVMCreateEnumAttribute(t->llvm, LLVMGetEnumAttributeKindForName("memory", 6), 0));
-  return LLVMBuildExtractValue(t->builder, both, 0, "");
-}
-
-static LLVMValueRef translate_dot(Translation *t, const Op *op) {
-  Target target = target_of(t->catalog->module);
-  Element part = dot_part(op);
-  LLVMValueRef x = llvm_operand(t, op, 0), y = llvm_operand(t, op, 1), sum = llvm_operand(t, op, 2);
-  int bits = 32 * lanes_of(sum);
-  bool is_loose = part == U8 && has_attr(op, "loose") && target_has_loose_dot(target);
-  if ((!target_has_dot(target, part) && !is_loose) || bits != target.vector_bits) return NULL;
-  if (part != BF16 && target_has_dot(target, U8))
-    return call_intrinsic(
-        t,
-        arena_printf(t->arena, "llvm.x86.avx512.%s.%d", part == U8 ? "vpdpbusd" : "vpdpwssd", bits),
-        (LlvmValues){0}, LLVM_VALUES(sum, x, y));
-  if (part != BF16 && bits > 128) return multiply_pairs_and_add(t, part, x, y, sum);
-  LLVMTypeRef pairs = same_size(
-      sum, part == BF16 ? LLVMBFloatTypeInContext(t->llvm) : LLVMInt16TypeInContext(t->llvm), 2);
-  x = LLVMBuildBitCast(t->builder, x, pairs, "");
-  y = LLVMBuildBitCast(t->builder, y, pairs, "");
-  if (part == BF16)
-    return call_intrinsic(t, "llvm.x86.avx512bf16.dpbf16ps.512", (LlvmValues){0},
-                          LLVM_VALUES(sum, x, y));
-  return LLVMBuildAdd(
-      t->builder, sum,
-      call_intrinsic(t, "llvm.x86.sse2.pmadd.wd", (LlvmValues){0}, LLVM_VALUES(x, y)), "");
 }
 
 static LLVMValueRef translate_value(Translation *t, const Op *op) {

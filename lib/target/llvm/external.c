@@ -17,7 +17,7 @@ static const Blob *compile_sources(const Artifact *artifact, const char *sources
              *triple = target_of(artifact->variants.items[0]->module).triple;
   const char *generator = "";
   FOR_EACH (op, artifact->externals.ops)
-    if (has_attr(op, "source")) generator = get_text(op, "codegen", "");
+    if (has_attr(op, "source")) generator = get_text(op, "codegen");
   if (!compiler && !cairn_cpu_runs_triple(triple))
     fail(ctx, NULL,
          "the code generator '%s' gave C, which needs a compiler for %s\n"
@@ -60,7 +60,7 @@ static LLVMValueRef address_of(Translation *t, uintptr_t address) {
 }
 
 LLVMValueRef translate_external(Translation *t, const Op *op) {
-  const char *name = get_text(op, "function", "");
+  const char *name = get_text(op, "function");
   LLVMTypeRef type =
       LLVMFunctionType(t->i32, (LLVMTypeRef[]){t->pointer, t->pointer, t->pointer}, 3, false);
   const cairn_kernel *here = map_get_text(&extensions_of(t->ctx)->kernels, name);

@@ -102,9 +102,8 @@ static LLVMValueRef translate_value(Translation *t, const Op *op) {
   case OP_EXTERNAL: return translate_external(t, op);
   case OP_HELPER:
     return call_prelude(t, "help",
-                        LLVM_VALUES(llvm_int(t->i32, get_int(op, "which", 0)),
-                                    llvm_operand(t, op, 0), llvm_operand(t, op, 1),
-                                    llvm_operand(t, op, 2)));
+                        LLVM_VALUES(llvm_int(t->i32, get_int(op, "which")), llvm_operand(t, op, 0),
+                                    llvm_operand(t, op, 1), llvm_operand(t, op, 2)));
   case OP_WORKERS:
     return resize_int(t, call_prelude(t, "workers", (LlvmValues){0}),
                       llvm_type(t, result(op, 0)->type));

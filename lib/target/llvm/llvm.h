@@ -1,4 +1,4 @@
-// The LLVM back end: from {legal} modules to native code. Failures are recorded on the context.
+// The LLVM back end: from legal modules to native code. Failures are recorded on the context.
 #pragma once
 
 #include "cairn/runtime.h"

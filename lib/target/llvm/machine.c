@@ -38,61 +38,11 @@ static const Architecture architectures[] = {
      "-none-eabihf"},
 };
 
-typedef struct Cpu {
-  const char *architecture, *name, *features;
-  int l1_kb, l2_kb;
-} Cpu;
-
-#define V1 "+sse2"
-#define V2 V1 ",+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt"
-#define V3 V2 ",+avx,+avx2,+fma,+f16c,+bmi,+bmi2"
-#define V4 V3 ",+avx512f,+avx512cd,+avx512dq,+avx512bw,+avx512vl"
-#define ICELAKE V4 ",+avx512vnni,+avx512vbmi"
-
-/// The first of each architecture is its default.
-static const Cpu cpus[] = {
-    {"x86_64", "x86-64", V1, 32, 256},
-    {"x86_64", "x86-64-v2", V2, 32, 256},
-    {"x86_64", "x86-64-v3", V3, 32, 512},
-    {"x86_64", "x86-64-v4", V4, 32, 1024},
-    {"x86_64", "nehalem", V2, 32, 256},
-    {"x86_64", "sandybridge", V2 ",+avx", 32, 256},
-    {"x86_64", "haswell", V3, 32, 256},
-    {"x86_64", "broadwell", V3, 32, 256},
-    {"x86_64", "skylake", V3, 32, 256},
-    {"x86_64", "alderlake", V3 ",+avxvnni", 48, 1280},
-    {"x86_64", "skylake-avx512", V4, 32, 1024},
-    {"x86_64", "cascadelake", V4 ",+avx512vnni", 32, 1024},
-    {"x86_64", "icelake-client", ICELAKE, 48, 512},
-    {"x86_64", "icelake-server", ICELAKE, 48, 1280},
-    {"x86_64", "sapphirerapids", ICELAKE ",+avx512bf16,+avxvnni", 48, 2048},
-    {"x86_64", "emeraldrapids", ICELAKE ",+avx512bf16,+avxvnni", 48, 2048},
-    {"x86_64", "znver1", V3, 32, 512},
-    {"x86_64", "znver2", V3, 32, 512},
-    {"x86_64", "znver3", V3, 32, 512},
-    {"x86_64", "znver4", ICELAKE ",+avx512bf16", 32, 1024},
-    {"x86_64", "znver5", ICELAKE ",+avx512bf16,+avxvnni", 48, 1024},
-    {"aarch64", "generic", "+neon", 32, 512},
-    {"aarch64", "cortex-a53", "+neon", 32, 128},
-    {"aarch64", "cortex-a72", "+neon", 32, 256},
-    {"aarch64", "cortex-a76", "+neon", 64, 512},
-    {"aarch64", "neoverse-n1", "+neon", 64, 1024},
-    {"aarch64", "neoverse-v1", "+neon", 64, 1024},
-    {"aarch64", "neoverse-v2", "+neon", 64, 1024},
-    {"wasm32", "generic", "+simd128,+bulk-memory,+nontrapping-fptoint", 32, 512},
-    {"wasm32", "mvp", "", 32, 512},
-    {"thumbv7m", "cortex-m3", "", 16, 64},
-    {"thumbv7em", "cortex-m4", "+vfp4d16sp", 16, 64},
-    {"thumbv7em", "cortex-m7", "+fp-armv8d16", 16, 64},
-    {"thumbv8m.main", "cortex-m33", "+fp-armv8d16sp", 16, 64},
-};
-
 /// A NULL name finds the default.
-static const Cpu *find_cpu(const char *triple, const char *name) {
-  for (int k = 0; k < COUNT_OF(cpus); k++)
-    if (cairn_cpu_triple_is(triple, cpus[k].architecture) &&
-        (!name || strcmp(name, cpus[k].name) == 0))
-      return &cpus[k];
+static const Processor *find_cpu(const char *triple, const char *name) {
+  for (const Processor *cpu = PROCESSORS; cpu->name; cpu++)
+    if (cairn_cpu_triple_is(triple, cpu->architecture) && (!name || strcmp(name, cpu->name) == 0))
+      return cpu;
   return NULL;
 }
 
@@ -126,9 +76,9 @@ static bool refuse_triple(Context *ctx, Fault fault, const char *triple) {
 
 static bool refuse_cpu(Context *ctx, const char *triple, const char *name) {
   Text known = {.arena = ctx->arena};
-  for (int k = 0; k < COUNT_OF(cpus); k++)
-    if (cairn_cpu_triple_is(triple, cpus[k].architecture))
-      text_printf(&known, "%s%s", known.length ? ", " : "", cpus[k].name);
+  for (const Processor *cpu = PROCESSORS; cpu->name; cpu++)
+    if (cairn_cpu_triple_is(triple, cpu->architecture))
+      text_printf(&known, "%s%s", known.length ? ", " : "", cpu->name);
   return fail_as(ctx, FAULT_USAGE, NULL, "there is no CPU '%s' for %s\n  the CPUs are %s", name,
                  triple, text_string(&known));
 }
@@ -152,7 +102,7 @@ static void describe_host(Context *ctx, Target *target) {
 
 static bool describe_cpu(Context *ctx, const char *triple, const char *name, Target *target) {
   if (name && strcmp(name, "native") == 0) name = NULL;
-  const Cpu *cpu = find_cpu(triple, name);
+  const Processor *cpu = find_cpu(triple, name);
   if (!cpu && name && name[0] == 'v')
     cpu = find_cpu(triple, arena_printf(ctx->arena, "x86-64-%s", name));
   if (!cpu) return refuse_cpu(ctx, triple, name);
@@ -164,12 +114,7 @@ static bool describe_cpu(Context *ctx, const char *triple, const char *name, Tar
                      .l2_bytes = cpu->l2_kb * 1024,
                      .index_bits = find_architecture(ctx, triple)->index_bits};
   if (!name && cairn_cpu_runs_triple(triple)) describe_host(ctx, target);
-  const char *has = target->features;
-  bool has_vectors = target->index_bits == 64 || strstr(has, "+simd128");
-  target->vector_bits = strstr(has, "+avx512bw") ? 512
-                        : strstr(has, "+avx")    ? 256
-                                                 : has_vectors * 128;
-  target->registers = target->vector_bits == 512 || strstr(has, "+neon") ? 32 : 16;
+  describe_vectors(target);
   return true;
 }
 
@@ -222,8 +167,6 @@ bool settle_target(Op *module) {
   if (target.index_bits > architecture->index_bits)
     return fail(module->ctx, module->location, "the module has %d-bit indices, too wide for %s",
                 target.index_bits, target.triple);
-  const Cpu *cpu = find_cpu(target.triple, target.cpu);
-  if (!*target.features && cpu) set_text(module, "features", cpu->features);
   const char *unknown = cairn_cpu_find_missing(target.triple, target.features, NULL);
   return !unknown || fail(module->ctx, module->location, "the target %s has no feature '%.*s'",
                           target.triple, (int)strcspn(unknown, ","), unknown);

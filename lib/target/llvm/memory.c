@@ -121,7 +121,7 @@ static void translate_store(Translation *t, const Op *op) {
 static void translate_prefetch(Translation *t, const Op *op) {
   enum { FOR_READING = 0, DATA_CACHE = 1, NEAREST = 3 };
   LLVMValueRef address = address_in(t, op, operand(op, 0), false);
-  int locality = get_int(op, "level", 1) == 1 ? NEAREST : NEAREST - 1;
+  int locality = get_int(op, "level") == 1 ? NEAREST : NEAREST - 1;
   call_intrinsic(t, "llvm.prefetch", LLVM_VALUES(address),
                  LLVM_VALUES(address, llvm_int(t->i32, FOR_READING), llvm_int(t->i32, locality),
                              llvm_int(t->i32, DATA_CACHE)));

@@ -79,6 +79,11 @@ void set_odds(Translation *t, LLVMValueRef branch, int odds);
 void continue_if(Translation *t, LLVMValueRef ok, LLVMBasicBlockRef otherwise);
 LLVMBasicBlockRef failure_block(Translation *t);
 
+// --- multiply.c
+
+/// NULL unless the target has the instruction, for vectors of that length.
+LLVMValueRef translate_dot(Translation *t, const Op *op);
+
 // --- external.c
 
 LLVMValueRef translate_external(Translation *t, const Op *op);

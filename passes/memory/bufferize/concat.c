@@ -16,7 +16,7 @@ const Op *plain_concat(const Op *kernel) {
   return op && has_attr(op, "root") ? op : NULL;
 }
 
-static int axis_of(const Op *concat_op) { return (int)get_int(concat_op, "axis", 0); }
+static int axis_of(const Op *concat_op) { return (int)get_int(concat_op, "axis"); }
 
 Value *part_of(Builder *b, Value *whole, const Op *concat_op, int part) {
   int axis = axis_of(concat_op);

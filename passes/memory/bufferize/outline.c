@@ -4,7 +4,7 @@
 
 #include "ir/clone.h"
 #include "ir/print.h"
-#include "passes/graph/domain.h"
+#include "passes/analysis/domain.h"
 #include "passes/memory/bufferize/bufferizer.h"
 
 // --- What a profile says about a kernel

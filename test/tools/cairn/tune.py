@@ -14,7 +14,7 @@ onnx.save(MODEL, "model.onnx")
 
 def compiled_with(record):
     Path("record").write_bytes(record)
-    return cairn("compile", "model.onnx", "--tuning", "record", "--emit=graph", "-o", "-")
+    return cairn("compile", "model.onnx", "--tuning", "record", "--emit=kernel", "-o", "-")
 
 
 def test_tune_writes_a_record_that_compile_takes():

@@ -5,12 +5,12 @@
 //     for k, carrying height * vectors sums:
 //       sum[r][v] += left[r][k] * right[k][v * lanes + lane]
 //     sums[r][v * lanes + lane] = sum[r][v]
-//   for r, for column: sink(r, column, sums[r][column])
+//   for r, for column: epilogue(r, column, sums[r][column])
 //
 // Where the last loops are written out, LLVM keeps `sums` in registers too.
-#include "passes/lower/tile.h"
+#include "passes/lower/microkernel.h"
 
-#include "passes/lower/tile_shape.h"
+#include "passes/schedule/tile_shape.h"
 #include "support/integer.h"
 
 enum {
@@ -26,7 +26,7 @@ typedef struct Variant {
 } Variant;
 
 static Element sum_element(const Tile *t) {
-  return t->part ? dot_sum_element(t->part) : element_of(t->left);
+  return t->multiply == &FMA ? element_of(t->left) : t->multiply->sum;
 }
 
 static int lines_per_step(const Tile *t) {
@@ -46,8 +46,7 @@ static int64_t unrolling(Target target, const Tile *t) {
   if (dim_is_constant(t->row_stride) && t->row_stride->constant <= SHORT_DEPTH && t->height > 1)
     return 1;
   if (innermost->constant <= SHORT_DEPTH) return innermost->constant;
-  if (fills_registers(target_for_parts(target, t->part), t->height, t->width / lanes_of(target, t)))
-    return 1;
+  if (fills_registers(target, t->multiply, t->height, t->width / lanes_of(target, t))) return 1;
   int64_t steps = min_int(UNROLLED_WORK / (t->height * t->width / lanes_of(target, t)), 4);
   while (steps > 1 && innermost->constant % steps) steps--;
   return max_int(steps, 1);
@@ -80,9 +79,7 @@ static Values add_step(Builder *b, const Tile *t, Index k, const Dim *lane, int 
     Value *left = load(b, t->left, SHAPE(dim_add(left_at, dim_mul_int(t->row_stride, r))));
     FOR_EACH (column, right) {
       Value *sum = sums.items[next.count];
-      PUSH(b->ctx->arena, next,
-           t->part ? dot(b, t->part, t->is_loose, left, column, sum)
-                   : multiply_add(b, left, column, sum));
+      PUSH(b->ctx->arena, next, multiply_with(b, t->multiply, left, column, sum));
     }
   }
   return next;
@@ -94,12 +91,13 @@ static Index register_position(Builder *b, const Tile *t, int k, const Dim *lane
 
 /// A multiply-add waits for the one before it. A tile with too few sums to hide that keeps several
 /// sets of them, which take the steps in turn.
-static int count_chains(const Tile *t, int sums) {
-  enum { IN_FLIGHT = 8, MOST_CHAINS = 4 };
+static int count_chains(Target target, const Tile *t, int sums) {
+  enum { MOST_CHAINS = 4 };
+  int in_flight = target.costs->multiplies * target.costs->multiply_latency;
   const Dim *innermost = t->depth.rank ? t->depth.at[t->depth.rank - 1] : NULL;
   if (!innermost || !dim_is_constant(innermost) || innermost->constant < 8 * MOST_CHAINS) return 1;
-  return (int)gcd_int(innermost->constant, 2 * sums > IN_FLIGHT   ? 1
-                                           : 4 * sums > IN_FLIGHT ? 2
+  return (int)gcd_int(innermost->constant, 2 * sums > in_flight   ? 1
+                                           : 4 * sums > in_flight ? 2
                                                                   : MOST_CHAINS);
 }
 
@@ -158,7 +156,7 @@ static void emit_sums(Lowering *l, const Tile *t, Variant variant, Value *sums) 
     PUSH(b->ctx->arena, totals,
          t->partial ? load(b, sums, register_position(b, t, k, lane.i, lanes)) : zero);
 
-  int chains = count_chains(t, totals.count);
+  int chains = count_chains(l->target, t, totals.count);
   totals = chains > 1 ? add_in_chains(b, t, chains, lane.i, lanes, totals)
                       : add_in_order(l, t, variant, lane.i, lanes, totals);
 
@@ -183,6 +181,14 @@ static void emit_sums_between(Lowering *l, const Tile *t, int low, int high, Val
 
 // --- The tile
 
+bool has_cheap_epilogue(const LoopBody *body) {
+  enum { CHEAP = 8 };
+  int cost = 0;
+  for (const Op *op = body->domain.root; op; op = op->next)
+    if (has_trait(op, ELEMENTWISE)) cost += scalar_cost(op);
+  return cost <= CHEAP;
+}
+
 static Value *place_sums(Builder *b, const Tile *t) {
   if (t->partial) return t->partial;
   return local_buffer(b, sum_element(t), shape_of_ints(b->ctx, INTS(t->height, t->width)));
@@ -192,7 +198,7 @@ static void drain(Builder *b, const Tile *t, Value *sums, LoopKind kind, const D
   Op *complete = t->partial ? begin_if(b, t->is_last) : NULL;
   For row = begin_count(b, kind, rows);
   For column = begin_count(b, LOOP_INDEPENDENT, t->columns);
-  t->sink.put(t->sink.data, row.i, column.i, load(b, sums, SHAPE(row.i, column.i)));
+  t->epilogue.put(t->epilogue.data, row.i, column.i, load(b, sums, SHAPE(row.i, column.i)));
   end_for(b, column, NO_VALUES);
   end_for(b, row, NO_VALUES);
   if (complete) end_if(b, complete, NO_VALUES);
@@ -230,7 +236,7 @@ static void emit_any_tile(Lowering *l, const Tile *t, bool may_be_main) {
 
 void emit_tile(Lowering *l, const Tile *t) {
   Builder *b = &l->b;
-  if (!t->sink.is_cheap || t->partial) {
+  if (!t->epilogue.is_cheap || t->partial) {
     emit_any_tile(l, t, true);
     return;
   }
@@ -270,12 +276,16 @@ const Dim *take_rows(Builder *b, Tile *tile, RowSplit split, const Dim *k) {
   return first_row_of(b, split, k);
 }
 
+static const Dim *least_symbol(const Atom *leaf, void *ctx) {
+  return dim_constant(ctx, max_int(leaf->range.low, 1));
+}
+
 Prefetch plan_prefetch(Lowering *l, const Tile *tile, const Dim *tiles, const Dim *block) {
   Builder *b = &l->b;
   const Dim *zero = number(b, 0), *one = number(b, 1), *width = number(b, tile->width);
   int64_t enough = lines_per_step(tile) * unrolling(l->target, tile);
   Prefetch prefetch = {.block = block, .is_eager = zero};
-  if (least_size(tiles) < enough)
+  if (dim_replace(tiles, least_symbol, b->ctx)->constant < enough)
     prefetch.is_eager =
         name_dim(b, "eager", dim_step(dim_sub(number(b, enough - 1), tiles)), zero, one);
   const Dim *streams = dim_select(prefetch.is_eager, number(b, lines_per_step(tile)), one);

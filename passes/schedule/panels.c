@@ -1,4 +1,4 @@
-#include "passes/graph/panels.h"
+#include "passes/schedule/panels.h"
 
 #include "dialect/access.h"
 
@@ -66,21 +66,21 @@ static Value *computed_at(const Cutter *c, Value *tensor, Index position) {
 }
 
 Value *cut_into_panels(Builder *b, const Constants *constants, Value *weights, int front, int width,
-                       int parts) {
+                       int packed) {
   Shape from = shape_of(weights);
   int last = from.rank - 1;
   Cutter c = {b, constants, shape_slice(from, 0, front), {0}};
   shape_push(&c.shape, dim_ceildiv_int(from.at[last], width));
   c.shape = shape_join(c.shape, shape_slice(from, front, last));
-  c.shape.at[last] = dim_floordiv_int(c.shape.at[last], parts);
-  shape_push(&c.shape, number(b, (int64_t)width * parts));
+  c.shape.at[last] = dim_floordiv_int(c.shape.at[last], packed);
+  shape_push(&c.shape, number(b, (int64_t)width * packed));
   c.variables = variable_index(b->ctx, c.shape);
 
   Index at = shape_join(shape_slice(c.variables, 0, front),
                         shape_slice(c.variables, front + 1, c.shape.rank));
-  at.at[last - 1] = dim_add(dim_mul_int(at.at[last - 1], parts), dim_mod_int(at.at[last], parts));
+  at.at[last - 1] = dim_add(dim_mul_int(at.at[last - 1], packed), dim_mod_int(at.at[last], packed));
   at.at[last] =
-      dim_add(dim_floordiv_int(at.at[last], parts), dim_mul_int(c.variables.at[front], width));
+      dim_add(dim_floordiv_int(at.at[last], packed), dim_mul_int(c.variables.at[front], width));
   if (is_widening(&c, source_tensor(weights))) return computed_at(&c, weights, at);
   return stored_at(&c, (Access){weights, at}, c.shape);
 }

@@ -1,5 +1,5 @@
 // Toom-Cook's construction, over a few finite points and infinity.
-#include "passes/lower/winograd_matrices.h"
+#include "passes/schedule/winograd_matrices.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "passes/graph/constants.h"
+#include "passes/analysis/constants.h"
 
 #include "dialect/ops.h"
 #include "ir/clone.h"

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "ir/builder.h"
-#include "passes/graph/constants.h"
+#include "passes/analysis/constants.h"
 
-/// [front..., depth..., n] as [front..., panels, depth..., width]. With several `parts` to a word,
-/// that many neighbours along the last axis of the depth lie side by side in each column.
+/// [front..., depth..., n] as [front..., panels, depth..., width]. With several `packed` into a
+/// lane, that many neighbours along the last axis of the depth lie side by side in each column.
 ///
 /// Weights that are computed from narrower ones stay so: only what they are made of is stored.
 Value *cut_into_panels(Builder *b, const Constants *constants, Value *weights, int front, int width,
-                       int parts);
+                       int packed);

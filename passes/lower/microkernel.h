@@ -1,15 +1,18 @@
-// The register tile, which every product is made of: sums[row][column] = Σ left[row][k] *
-// right[k][column].
+// The microkernel, which computes one register tile of a product:
+// sums[row][column] = Σ left[row][k] * right[k][column].
 #pragma once
 
 #include "passes/lower/lowering.h"
 
 /// Receives each sum. Rows and columns count from the tile's corner.
-typedef struct Sink {
+typedef struct Epilogue {
   void (*put)(void *data, const Dim *row, const Dim *column, Value *sum);
   void *data;
   bool is_cheap; // so that it may be written out for each register
-} Sink;
+} Epilogue;
+
+/// Whether what follows the root is short enough for an epilogue that `is_cheap`.
+bool has_cheap_epilogue(const LoopBody *body);
 
 /// While some tiles go through one block of the right side, they fetch the next between them.
 typedef struct Prefetch {
@@ -20,10 +23,9 @@ typedef struct Prefetch {
 } Prefetch;
 
 typedef struct Tile {
+  const Multiply *multiply;
   int height, width;
-  Shape depth;  // the axes of k
-  Element part; // if set, both sides are words of such parts, and `dot` multiplies them
-  bool is_loose;
+  Shape depth; // the axes of k, in steps of the multiply instruction
 
   // The left side is read where it is, one scalar at a time.
   Value *left; // one-dimensional
@@ -38,7 +40,7 @@ typedef struct Tile {
   // How much of the tile counts: from `shortest` to `height` rows.
   const Dim *rows, *columns;
   int shortest;
-  Sink sink;
+  Epilogue epilogue;
 
   // For a depth that is taken in blocks: the sums so far, and whether they are then complete.
   Value *partial, *is_last;

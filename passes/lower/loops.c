@@ -3,14 +3,14 @@
 #include "passes/lower/lowering.h"
 
 /// Everything is read before anything is written, since an output may overwrite an input.
-static void emit_outputs(Lowering *l, const Stage *stage, Index point, bool per_row) {
+static void emit_outputs(Lowering *l, const LoopBody *body, Index point, bool per_row) {
   Builder *b = &l->b;
   Values scalars = {0};
   for (int writing = 0; writing < 2; writing++) {
     int next = 0;
-    FOR_EACH (output, stage->outputs) {
-      if (is_per_row(&stage->domain, output.tensor) != per_row) continue;
-      Index position = position_at(&stage->domain, output.tensor, point);
+    FOR_EACH (output, body->outputs) {
+      if (is_per_row(&body->domain, output.tensor) != per_row) continue;
+      Index position = position_at(&body->domain, output.tensor, point);
       if (writing)
         store(b, scalars.items[next++], output.storage.buffer,
               index_at(output.storage.position, position));
@@ -20,8 +20,8 @@ static void emit_outputs(Lowering *l, const Stage *stage, Index point, bool per_
   }
 }
 
-void emit_point(Lowering *l, const Stage *stage, Index point) {
-  emit_outputs(l, stage, point, false);
+void emit_point(Lowering *l, const LoopBody *body, Index point) {
+  emit_outputs(l, body, point, false);
 }
 
 /// Whether a later sweep would have to compute the reduction's operand again.
@@ -48,9 +48,9 @@ static void emit_sweep(Lowering *l, Op *reduction, Index outer, Shape extents, V
   PUSH(b->ctx->arena, *kept, row);
 }
 
-void emit_row(Lowering *l, const Stage *stage, Index outer) {
+void emit_row(Lowering *l, const LoopBody *body, Index outer) {
   Builder *b = &l->b;
-  const Domain *domain = &stage->domain;
+  const Domain *domain = &body->domain;
   Shape extents = shape_slice(domain->shape, outer.rank, domain->shape.rank);
   Values kept = {0};
   FOR_EACH (op, domain->members)
@@ -58,19 +58,19 @@ void emit_row(Lowering *l, const Stage *stage, Index outer) {
       emit_sweep(l, op, outer, extents, &kept);
 
   int per_row = 0;
-  FOR_EACH (output, stage->outputs) per_row += is_per_row(domain, output.tensor);
-  if (per_row < stage->outputs.count) {
+  FOR_EACH (output, body->outputs) per_row += is_per_row(domain, output.tensor);
+  if (per_row < body->outputs.count) {
     Nest nest = begin_nest(b, LOOP_INDEPENDENT, extents, NO_VALUES);
-    emit_point(l, stage, shape_join(outer, nest.index));
+    emit_point(l, body, shape_join(outer, nest.index));
     end_nest(b, &nest, NO_VALUES);
   }
-  emit_outputs(l, stage, outer, true);
+  emit_outputs(l, body, outer, true);
   FOR_EACH (row, kept) keep_in(l, row, (Storage){0});
 }
 
-void emit_nest(Lowering *l, const Stage *stage) {
-  Shape outer = shape_slice(stage->domain.shape, 0, stage->domain.row_axis);
+void emit_loops(Lowering *l, const LoopBody *body) {
+  Shape outer = shape_slice(body->domain.shape, 0, body->domain.row_axis);
   Nest nest = begin_nest(&l->b, LOOP_INDEPENDENT, outer, NO_VALUES);
-  emit_row(l, stage, nest.index);
+  emit_row(l, body, nest.index);
   end_nest(&l->b, &nest, NO_VALUES);
 }

@@ -3,14 +3,12 @@
 #pragma once
 
 #include "dialect/access.h"
+#include "passes/analysis/window.h"
 
 /// Views, fills and the like: so cheap that each kernel that needs one computes it. NULL is not.
 bool is_recomputed(const Op *op);
 /// A product, which has a schedule of its own and hands its elements to the ops after it.
 bool is_anchor(const Op *op);
-bool is_depthwise(const Op *op);
-/// Where along a spatial axis a convolution reads its input, for one output and one tap.
-const Dim *tap_position(const Op *conv_op, int axis, const Dim *output, const Dim *tap);
 
 typedef struct Domain {
   Op *root;
@@ -27,6 +25,13 @@ Domain open_domain(Op *root);
 /// Adds an op that uses a member, if each point of the space can compute its share of the op: an
 /// elementwise op on aligned elements, or a reduction of the rows.
 bool place_op(Domain *domain, Op *op);
+
+/// The op with the flag {root} in a kernel's function, or NULL.
+Op *root_of(const Op *function);
+/// The domain of a kernel's op, with each later op that fits in it.
+Domain follow_root(Op *root);
+/// The last product after `op` in its kernel, or NULL.
+Op *later_anchor(const Op *op);
 
 /// NULL unless the value is a member's.
 const Index *position_in(const Domain *domain, const Value *value);

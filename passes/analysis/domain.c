@@ -1,4 +1,4 @@
-#include "passes/graph/domain.h"
+#include "passes/analysis/domain.h"
 
 /// A short formula of the position alone, such as a range.
 static bool is_formula(const Op *generate) {
@@ -20,20 +20,6 @@ bool is_recomputed(const Op *op) {
 bool is_anchor(const Op *op) {
   return op->kind == OP_MATMUL || op->kind == OP_CONV || op->kind == OP_PRODUCT ||
          op->kind == OP_WINOGRAD;
-}
-
-bool is_depthwise(const Op *op) {
-  if (op->kind != OP_CONV || !op->dims.count) return false;
-  const Value *weights = operand(op, 1);
-  return dim_is(size_of(weights, -2), 1) &&
-         dim_is(size_of(weights, -1), get_int(op, "groups", 1)) && get_int(op, "groups", 1) > 1 &&
-         dim_is_constant(size_of(weights, -3));
-}
-
-const Dim *tap_position(const Op *conv_op, int axis, const Dim *output, const Dim *tap) {
-  const Dim *start = dim_mul_int(output, get_ints(conv_op, "strides").items[axis]);
-  const Dim *reach = dim_mul_int(tap, get_ints(conv_op, "dilations").items[axis]);
-  return dim_sub(dim_add(start, reach), conv_op->dims.items[axis]);
 }
 
 const Index *position_in(const Domain *domain, const Value *value) {
@@ -158,4 +144,25 @@ static bool place_elementwise(Domain *domain, Op *op) {
 bool place_op(Domain *domain, Op *op) {
   if (op->kind == OP_REDUCE) return place_reduce(domain, op);
   return (has_trait(op, ELEMENTWISE) || op->kind == OP_COPY) && place_elementwise(domain, op);
+}
+
+// --- Kernels
+
+Op *root_of(const Op *function) {
+  FOR_OPS_REVERSED (op, &function->regions[0])
+    if (has_attr(op, "root")) return op;
+  return NULL;
+}
+
+Domain follow_root(Op *root) {
+  Domain domain = open_domain(root);
+  for (Op *op = root->next; op; op = op->next)
+    if (op->results.count == 1 && !is_recomputed(op)) place_op(&domain, op);
+  return domain;
+}
+
+Op *later_anchor(const Op *op) {
+  Op *anchor = op->parent->last;
+  while (anchor != op && !is_anchor(anchor)) anchor = anchor->previous;
+  return anchor == op ? NULL : anchor;
 }

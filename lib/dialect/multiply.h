@@ -1,0 +1,35 @@
+// The multiply instructions, as narrowing, packing, the register tile and the translators see them.
+#pragma once
+
+#include "dialect/ops.h"
+#include "dialect/target.h"
+
+/// Adds to each lane of a sum the products of `depth` neighbours from the left and the right.
+typedef struct Multiply {
+  const char *name;
+  Element left, right, sum;
+  const char *features[3];
+  int spare_registers;      // where the product is added by an instruction of its own
+  bool needs_small_weights; // it is exact only if the right side lies within ±64
+} Multiply;
+
+/// A plain multiply-add, of any element type, which every target has.
+extern const Multiply FMA;
+
+/// How many of its narrow elements are packed into a lane.
+static inline int multiply_depth(const Multiply *m) {
+  return m == &FMA ? 1 : element_bytes(m->sum) / element_bytes(m->left);
+}
+
+/// NULL for a name that is not in the table.
+const Multiply *multiply_named(const char *name);
+bool target_has_multiply(Target target, const Multiply *m);
+/// The best that the target has for such a left side, or NULL.
+const Multiply *find_multiply(Target target, Element left, bool has_small_weights);
+/// One that says what a product of such a left side means, whatever the target. NULL if none does.
+const Multiply *narrow_multiply(Element left);
+
+/// The sum, plus the products. Both sides are packed into i32, unless it is FMA.
+Value *multiply_with(Builder *b, const Multiply *m, Value *left, Value *right, Value *sum);
+/// That of a loop.dot.
+const Multiply *multiply_of(const Op *dot);

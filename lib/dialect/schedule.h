@@ -1,0 +1,31 @@
+// The attribute {schedule}, which says how a kernel is computed; see docs/schedules.md.
+//
+//   graph.conv %x, %w [1, 1] {schedule = {kind = winograd, m = 4, height = 6, vectors = 2}, ...}
+//
+// Any field may be left out. The pass `schedule` fills those in.
+#pragma once
+
+#include <stdbool.h>
+#include <string.h>
+
+/// The fields beside {kind} and {multiply}, as X(name, largest value). Each is at least 1.
+#define SCHEDULE_PARAMETERS(X)                                                                     \
+  X(m, 4)                 /* Winograd's F(m, 3), where 1 is the direct product */                  \
+  X(height, 14)           /* rows of the register tile */                                          \
+  X(vectors, 256)         /* and its width */                                                      \
+  X(value_vectors, 4)     /* the width of attention's second product */                            \
+  X(strip, 16)            /* neighbouring outputs that a depthwise convolution takes at once */    \
+  X(cache, 1000)          /* the percentage of the caches that the blocks below are sized for */   \
+  X(depth_block, 1 << 30) /* steps along the depth that a tile takes at once */                    \
+  X(panel_block, 1 << 20) /* panels that stay in the cache while the rows go by */                 \
+  X(row_block, 1 << 30)   /* rows that stay in the cache while the panels go by */                 \
+  X(cached, 1 << 30)      /* elements of keys and values up to which a block is a single tile */   \
+  X(thread_rows, 1 << 30) /* from this many rows each, threads divide rows and not weights */      \
+  X(task_rows, 1 << 30)   /* the fewest rows that are worth a task */                              \
+  X(tasks, 1024)          /* for each worker */
+
+/// Whether a tuning record may set this field. It calls {m} "algorithm".
+static inline bool is_tuned(const char *field) {
+  return !strcmp(field, "vectors") || !strcmp(field, "height") || !strcmp(field, "cache") ||
+         !strcmp(field, "tasks");
+}

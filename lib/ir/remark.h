@@ -1,0 +1,7 @@
+// A pass that holds back says why. `--remarks` prints that, and a profile shows it by its kernel.
+#pragma once
+
+#include "ir/op.h"
+
+/// The text follows the name of the op's node: remark(op, "is not vectorized: %s", reason).
+void remark(const Op *op, const char *pattern, ...) PRINTF_LIKE(2, 3);

@@ -1,0 +1,19 @@
+#include "passes/analysis/window.h"
+
+bool is_depthwise(const Op *op) {
+  if (op->kind != OP_CONV || !op->dims.count) return false;
+  const Value *weights = operand(op, 1);
+  return dim_is(size_of(weights, -2), 1) && dim_is(size_of(weights, -1), get_int(op, "groups")) &&
+         get_int(op, "groups") > 1 && dim_is_constant(size_of(weights, -3));
+}
+
+const Dim *tap_position(const Op *conv_op, int axis, const Dim *output, const Dim *tap) {
+  const Dim *start = dim_mul_int(output, get_ints(conv_op, "strides").items[axis]);
+  const Dim *reach = dim_mul_int(tap, get_ints(conv_op, "dilations").items[axis]);
+  return dim_sub(dim_add(start, reach), conv_op->dims.items[axis]);
+}
+
+Range steps_inside(const Dim *start, int64_t step, const Dim *count, const Dim *size) {
+  return (Range){dim_max_int(dim_ceildiv_int(dim_mul_int(start, -1), step), 0),
+                 dim_min(dim_ceildiv_int(dim_sub(size, start), step), count)};
+}

@@ -1,0 +1,15 @@
+// Where the window of a graph.conv lies in its input.
+#pragma once
+
+#include "dialect/graph.h"
+
+bool is_depthwise(const Op *op);
+/// Where along a spatial axis a convolution reads its input, for one output and one tap.
+const Dim *tap_position(const Op *conv_op, int axis, const Dim *output, const Dim *tap);
+
+typedef struct Range {
+  const Dim *begin, *end;
+} Range;
+/// Of `count` positions that lie `step` apart from `start` on, those inside an axis of this size.
+/// The end may come before the beginning.
+Range steps_inside(const Dim *start, int64_t step, const Dim *count, const Dim *size);

@@ -1,0 +1,229 @@
+// Emits the schedule `direct`, for a graph.product or a matmul whose right side is packed as
+// needed.
+//
+// A task is one piece of one block of rows, times one block of panels. Tasks are ordered rows,
+// panels, piece, and each thread takes a run of them: with one block of rows the threads divide the
+// weights, and with several they divide the rows.
+//
+// A depth of several blocks keeps the sums so far in scratch. A panel that must be computed, as
+// narrow weights are widened, is computed into scratch block by block.
+#include "passes/lower/microkernel.h"
+#include "passes/lower/sides.h"
+#include "passes/lower/tasks.h"
+#include "passes/schedule/contraction.h"
+#include "passes/schedule/tile_shape.h"
+#include "support/integer.h"
+
+typedef struct Product {
+  Lowering *l;
+  const LoopBody *body;
+  Contraction c;
+  Axes depth_blocks;
+  const Dim *panels, *tiles;
+  const Dim *depth, *block_depth; // in steps
+  RowSplit split;
+  Tile tile;
+
+  Index group, line; // of the current tile
+  const Dim *first_row, *first_column;
+} Product;
+
+static void put_sum(void *data, const Dim *row, const Dim *column, Value *sum) {
+  Product *p = data;
+  Context *ctx = p->l->b.ctx;
+  row = dim_add(p->first_row, row);
+  column = dim_add(p->first_column, column);
+  Index point = shape_join(p->group, SHAPE(row, column));
+  if (p->c.is_packed) {
+    Shape shape = shape_of(result(p->c.op, 0));
+    point = reshape_index(ctx, shape_join(p->line, SHAPE(row)),
+                          shape_join(p->c.lines.sizes, SHAPE(p->c.line_length)),
+                          shape_slice(shape, 0, shape.rank - 1));
+    shape_push(&point, dim_add(dim_mul(p->group.at[0], p->c.columns), column));
+  }
+  hold(p->l, result(p->c.op, 0), sum);
+  emit_point(p->l, p->body, point);
+}
+
+/// Whether each task reads or computes its right side anew, rather than find it in the cache.
+static bool works_alone(const Product *p) { return !p->c.is_stored || p->depth_blocks.sizes.rank; }
+
+static int64_t tiles_of(const Product *p, int64_t rows) {
+  return max_int(ceil_div(rows, p->tile.height), 1);
+}
+
+// --- One task
+
+typedef struct Task {
+  const Dim *blocks, *pieces, *most_tiles;
+  const Dim *block, *group, *panel_block, *piece;
+  Range tiles;
+  Value *partial;           // the sums of all its tiles, if the depth has several blocks
+  const Dim *first_fetcher; // the first of the tiles that prefetch together; NULL for none
+  const Dim *right_offset;  // of the current block of the depth and of panels
+  const Dim *left_offset;
+} Task;
+
+static Value *alloc_partial_sums(Product *p, const Task *task) {
+  Builder *b = &p->l->b;
+  int64_t per_tile = (int64_t)p->tile.height * p->tile.width;
+  Element type = element_of(result(p->c.op, 0));
+  Value *sums = alloc_buffer(b, type, SHAPE(dim_mul_int(task->most_tiles, per_tile)));
+  const Dim *count = dim_mul_int(dim_sub(task->tiles.end, task->tiles.begin), per_tile);
+  For k = begin_count(b, LOOP_INDEPENDENT, count);
+  store(b, constant_int(b, scalar_type(b->ctx, type), 0), sums, SHAPE(k.i));
+  end_for(b, k, NO_VALUES);
+  return sums;
+}
+
+static void compute_right(Product *p, const Task *task, const Dim *first_step) {
+  Builder *b = &p->l->b;
+  int width = p->tile.width * multiply_depth(p->tile.multiply);
+  Panel panel = {operand(p->c.op, 1), p->group, first_step, p->block_depth, .width = width};
+  panel.first_column = p->c.is_packed ? number(b, 0) : dim_mul_int(task->panel_block, width);
+  panel.columns =
+      p->c.is_packed ? number(b, width) : piece_size(p->c.columns, width, task->panel_block);
+  if (p->c.is_packed) shape_push(&panel.outer, task->panel_block);
+  Value *scratch =
+      alloc_buffer(b, element_of(panel.tensor), SHAPE(dim_mul_int(panel.steps, width)));
+  emit_panel(p->l, panel, scratch, number(b, 0));
+  p->tile.right = as_packed(b, scratch, multiply_depth(p->tile.multiply));
+}
+
+static void emit_across_panels(Product *p, const Task *task, const Dim *tile) {
+  Builder *b = &p->l->b;
+  Tile *t = &p->tile;
+  For panel = begin_count(b, LOOP_SERIAL, number(b, p->l->schedule.panel_block));
+  const Dim *number_of_panel =
+      dim_add(dim_mul_int(task->panel_block, p->l->schedule.panel_block), panel.i);
+  p->first_column = dim_mul_int(number_of_panel, t->width);
+  t->columns = piece_size(p->c.columns, t->width, number_of_panel);
+  t->right_offset = dim_add(task->right_offset, dim_mul(panel.i, dim_mul_int(p->depth, t->width)));
+  if (task->first_fetcher) {
+    const Dim *turn = dim_add(
+        dim_mul_int(dim_sub(tile, task->first_fetcher), p->l->schedule.panel_block), panel.i);
+    const Dim *next = dim_add(task->right_offset, t->prefetch.block);
+    t->prefetch.position = name_dim(
+        b, "ahead", dim_add(next, dim_mul(turn, dim_mul(p->block_depth, t->prefetch.step))), NULL,
+        NULL);
+  }
+  emit_tile(p->l, t);
+  end_for(b, panel, NO_VALUES);
+}
+
+static void emit_tiles(Product *p, const Task *task) {
+  Builder *b = &p->l->b;
+  Tile *t = &p->tile;
+  For tile = begin_for(b, LOOP_SERIAL, task->tiles.begin, task->tiles.end, NO_VALUES);
+  Index at = name_position(b, tile.i, shape_join(p->c.lines.sizes, SHAPE(p->split.tiles)));
+  p->line = shape_slice(at, 0, at.rank - 1);
+  p->first_row = take_rows(b, t, p->split, at.at[at.rank - 1]);
+  t->left_offset = dim_add(task->left_offset, linear_offset(b->ctx, p->line, p->c.lines.strides));
+  t->left_offset = dim_add(t->left_offset, dim_mul(p->first_row, t->row_stride));
+  if (task->partial) {
+    Shape shape = shape_of_ints(b->ctx, INTS(t->height, t->width));
+    const Dim *offset = dim_mul(dim_sub(tile.i, task->tiles.begin), shape_product(b->ctx, shape));
+    t->partial =
+        subview(b, task->partial, offset, buffer_type(b->ctx, element_of(task->partial), shape));
+  }
+  emit_across_panels(p, task, tile.i);
+  end_for(b, tile, NO_VALUES);
+}
+
+static void emit_task(Product *p, Task task) {
+  Builder *b = &p->l->b;
+  Tile *t = &p->tile;
+  const Dim *depth_blocks = shape_product(b->ctx, p->depth_blocks.sizes);
+  p->group = unravel_offset(task.group, p->c.groups.sizes);
+  task.tiles = name_piece(b, p->tiles, dim_mul(task.blocks, task.pieces),
+                          dim_add(dim_mul(task.block, task.pieces), task.piece));
+  if (t->prefetch.step)
+    task.first_fetcher =
+        works_alone(p) ? task.tiles.begin : name_piece(b, p->tiles, task.blocks, task.block).begin;
+  if (p->depth_blocks.sizes.rank) task.partial = alloc_partial_sums(p, &task);
+
+  For deep = begin_count(b, LOOP_SERIAL, depth_blocks);
+  const Dim *first_step = dim_mul(deep.i, p->block_depth);
+  const Dim *first_panel = dim_add(dim_mul(task.group, p->panels),
+                                   dim_mul_int(task.panel_block, p->l->schedule.panel_block));
+  t->is_last = holds_le(b, depth_blocks, dim_add_int(deep.i, 1));
+  task.left_offset =
+      dim_add(dim_add(p->c.left_offset, linear_offset(b->ctx, p->group, p->c.groups.strides)),
+              linear_offset(b->ctx, unravel_offset(deep.i, p->depth_blocks.sizes),
+                            p->depth_blocks.strides));
+  task.right_offset =
+      p->c.is_stored ? dim_mul_int(dim_add(dim_mul(first_panel, p->depth), first_step), t->width)
+                     : number(b, 0);
+  if (!p->c.is_stored) compute_right(p, &task, first_step);
+  emit_tiles(p, &task);
+  end_for(b, deep, NO_VALUES);
+}
+
+// --- All tasks
+
+static const Dim *count_row_blocks(const Product *p, const Dim *panel_blocks) {
+  const Schedule *s = &p->l->schedule;
+  if (dim_is(panel_blocks, 1) && !works_alone(p)) return panel_blocks;
+  const Dim *for_cache = dim_ceildiv_int(p->tiles, tiles_of(p, s->row_block));
+  const Dim *for_threads =
+      dim_min(worker_count(&p->l->b), dim_floordiv_int(p->tiles, tiles_of(p, s->thread_rows)));
+  return dim_max_int(dim_max(for_cache, for_threads), 1);
+}
+
+static void emit_tasks(Product *p) {
+  Builder *b = &p->l->b;
+  const Schedule *s = &p->l->schedule;
+  const Dim *panel_blocks = dim_floordiv_int(p->panels, s->panel_block);
+  const Dim *groups = shape_product(b->ctx, p->c.groups.sizes),
+            *blocks = count_row_blocks(p, panel_blocks);
+  Task task = {.blocks = name_dim(b, "blocks", blocks, number(b, 1), NULL)};
+  Tasks tasks =
+      divide_work(p->l, SHAPE(task.blocks, groups, panel_blocks),
+                  dim_floordiv(p->tiles, dim_mul_int(task.blocks, tiles_of(p, s->task_rows))));
+  task.pieces = tasks.pieces;
+  task.most_tiles = dim_min_int(p->tiles, tiles_of(p, s->row_block));
+  if (p->c.is_stored && (works_alone(p) || !dim_is(dim_mul(groups, panel_blocks), 1))) {
+    const Dim *sharers =
+        dim_floordiv(p->tiles, works_alone(p) ? dim_mul(task.blocks, task.pieces) : task.blocks);
+    const Dim *block = dim_mul_int(p->block_depth, s->panel_block * p->tile.width);
+    p->tile.prefetch = plan_prefetch(p->l, &p->tile, sharers, block);
+  }
+
+  begin_tasks(b, &tasks);
+  task.block = tasks.at.at[0];
+  task.group = tasks.at.at[1];
+  task.panel_block = tasks.at.at[2];
+  task.piece = tasks.piece;
+  emit_task(p, task);
+  end_tasks(b, &tasks);
+}
+
+void emit_direct(Lowering *l, const LoopBody *body) {
+  Builder *b = &l->b;
+  const Schedule *s = &l->schedule;
+  Op *op = body->domain.root;
+  Product p = {.l = l, .body = body};
+  read_contraction(op, &p.c);
+  DepthBlocks depth = block_depth(&p.c, s->depth_block);
+  p.depth_blocks = depth.blocks;
+  p.depth = shape_product(b->ctx, p.c.depth.sizes);
+  p.block_depth = shape_product(b->ctx, depth.steps.sizes);
+  p.tile = (Tile){.multiply = s->multiply,
+                  .height = (int)s->height,
+                  .width = p.c.is_packed ? packed_width(op, s->multiply)
+                                         : tile_width(l->target, op, s->vectors),
+                  .depth = depth.steps.sizes,
+                  .row_stride = p.c.row_stride,
+                  .depth_strides = depth.steps.strides,
+                  .epilogue = {put_sum, &p, has_cheap_epilogue(body)}};
+
+  Strided left = strided_operand(b, operand(op, 0)), right = strided_operand(b, operand(op, 1));
+  int packed = multiply_depth(s->multiply);
+  if (p.c.is_stored)
+    p.tile.right = as_packed(b, subview(b, right.buffer, right.offset, right.buffer->type), packed);
+  p.tile.left = as_packed(b, left.buffer, packed);
+  p.panels = dim_ceildiv_int(p.c.columns, p.tile.width);
+  p.split = split_rows(b, &p.tile, p.c.line_length);
+  p.tiles = dim_mul(shape_product(b->ctx, p.c.lines.sizes), p.split.tiles);
+  emit_tasks(&p);
+}

@@ -1,0 +1,15 @@
+// The schedule `loops`: a plain nest, which the loop passes then tile, divide and vectorize.
+#include <math.h>
+
+#include "passes/schedule/schedule.h"
+
+static const char *objection(const Site *site) {
+  bool is_packed = site->op->kind == OP_PRODUCT || site->op->kind == OP_WINOGRAD;
+  return is_packed || (!site->constants && later_anchor(site->op)) ? NOT_ITS_WORK : NULL;
+}
+
+static void propose(const Site *site, Candidates *candidates) {
+  PUSH(site->op->ctx->arena, *candidates, (Schedule){.cost = INFINITY});
+}
+
+const ScheduleKind loops_schedule = {"loops", objection, propose, NULL};

@@ -1,0 +1,48 @@
+// pack-weights: lays out each product's operands as its schedule needs them.
+//
+//   %y = graph.matmul %x, %w    =>    %p = graph.copy (%w cut into panels as wide as a tile)
+//                                     %y = graph.product %x, %p
+//
+// A convolution becomes a product whose left side is a sliding view of its padded input, or a
+// graph.winograd. A depthwise one stays. fold-constants computes the copies. An op that has no
+// schedule yet gets the one that `schedule` would give it.
+#include "passes/passes.h"
+#include "passes/schedule/operands.h"
+#include "passes/schedule/schedule.h"
+
+enum { OPTION_WINOGRAD };
+
+static void pack(Site *site) {
+  Builder b = builder_before(site->op);
+  Schedule schedule = choose_schedule(site);
+  Value *packed =
+      schedule.kind && schedule.kind->pack ? schedule.kind->pack(&b, site, &schedule) : NULL;
+  if (!packed) return;
+  write_schedule(packed->op, &schedule);
+  replace_op(site->op, packed);
+}
+
+static void pack_weights(PassRun *run) {
+  Constants constants = {0};
+  Site site = {.module = run->module,
+               .constants = &constants,
+               .barred = run->options[OPTION_WINOGRAD] ? NULL : &winograd_schedule};
+  Ops ops = nested_ops(run->module);
+  FOR_EACH (op, ops) {
+    note_constants(&constants, op);
+    site.op = op;
+    Builder b = builder_before(op);
+    if (is_scheduled_early(&constants, op))
+      pack(&site);
+    else if (op->kind == OP_MATMUL) // its kernel packs the right side as it goes
+      set_operand(op, 0, addressable(&b, operand(op, 0)));
+  }
+}
+
+const Pass pack_weights_pass = {
+    .name = "pack-weights",
+    .summary = "Lay out each product's operands for its schedule",
+    .takes = AT(GRAPH),
+    .options = {{"winograd", 1, "as for the pass schedule, where that has not run"}},
+    .run = pack_weights,
+};

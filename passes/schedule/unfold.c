@@ -1,0 +1,100 @@
+#include "passes/schedule/unfold.h"
+
+#include "dialect/target.h"
+#include "passes/analysis/window.h"
+#include "passes/schedule/operands.h"
+
+static Unfolded unfold_matmul(Builder *b, const Op *op) {
+  const Dim *one = number(b, 1);
+  Value *left = as_left_side(b, op, operand(op, 0)), *right = operand(op, 1);
+  left = view(b, left, SHAPE(size_of(left, 0), one, size_of(left, 1)),
+              SHAPE(dim_axis(b->ctx, 0), dim_axis(b->ctx, 2)));
+  return (Unfolded){left, .right = broadcast_to(b, right, shape_join(SHAPE(one), shape_of(right)))};
+}
+
+/// The part of the zero-padded input that the windows cover.
+static Value *padded_input(Builder *b, const Op *op) {
+  Value *x = operand(op, 0);
+  Shape shape = shape_of(x);
+  Index source = identity_index(b->ctx, shape.rank);
+  for (int k = 0; k < op->dims.count; k++) {
+    const Dim *last = tap_position(op, k, dim_add_int(size_of(result(op, 0), k + 1), -1),
+                                   dim_add_int(size_of(operand(op, 1), k), -1));
+    shape.at[k + 1] = dim_add_int(dim_add(last, op->dims.items[k]), 1);
+    source.at[k + 1] = dim_sub(source.at[k + 1], op->dims.items[k]);
+  }
+  return as_left_side(b, op,
+                      view_filled(b, x, shape, source, get_scalar(op, "fill", element_of(x))));
+}
+
+static Unfolded unfold_conv(Builder *b, const Op *op) {
+  Value *weights = operand(op, 1), *y = result(op, 0);
+  int space = op->dims.count, group_axis = space + 1;
+  const Dim *groups = number(b, get_int(op, "groups"));
+  Shape depth = shape_slice(shape_of(weights), 0, space + 1);
+
+  Index source = SHAPE(dim_axis(b->ctx, 0));
+  for (int k = 0; k < space; k++) {
+    const Dim *at =
+        tap_position(op, k, dim_axis(b->ctx, k + 1), dim_axis(b->ctx, group_axis + 1 + k));
+    shape_push(&source, dim_add(at, op->dims.items[k]));
+  }
+  shape_push(&source, dim_add(dim_mul(dim_axis(b->ctx, group_axis), depth.at[space]),
+                              dim_axis(b->ctx, group_axis + 1 + space)));
+  Shape windows =
+      shape_join(shape_slice(shape_of(y), 0, space + 1), shape_join(SHAPE(groups), depth));
+  Value *left = view(b, padded_input(b, op), windows, source);
+
+  const Dim *filters = dim_floordiv(size_of(y, -1), groups);
+  source = shape_slice(identity_index(b->ctx, space + 3), 1, space + 3);
+  source.at[space + 1] = dim_add(source.at[space + 1], dim_mul(dim_axis(b->ctx, 0), filters));
+  Value *right =
+      view(b, weights, shape_join(shape_join(SHAPE(groups), depth), SHAPE(filters)), source);
+  return (Unfolded){left, .right = right};
+}
+
+/// Orders the depth axes, which start at `first` in the left side, by falling stride.
+static Ints depth_order(const Op *module, Value *left, int first) {
+  Shape strides = layout_of(left).strides;
+  Ints order = {0};
+  for (int axis = first; axis < strides.rank; axis++) {
+    PUSH(module->ctx->arena, order, 0);
+    int at = order.count - 1;
+    int64_t stride = typical_size(module, strides.at[axis]);
+    for (; at && typical_size(module, strides.at[first + order.items[at - 1]]) < stride; at--)
+      order.items[at] = order.items[at - 1];
+    order.items[at] = axis - first;
+  }
+  return order;
+}
+
+static Value *reorder_from(Builder *b, Value *x, int first, Ints order) {
+  int64_t axes[MAX_RANK];
+  for (int k = 0; k < rank_of(x); k++)
+    axes[k] = k >= first && k < first + order.count ? first + order.items[k - first] : k;
+  return transpose(b, x, (Ints){axes, rank_of(x), 0});
+}
+
+/// How many of the rows, which are the first `rank` axes, lie an even stride apart.
+static const Dim *line_length(Value *left, int rank) {
+  Shape strides = layout_of(left).strides;
+  const Dim *length = dim_constant(left->type->ctx, 1), *stride = NULL;
+  for (int axis = rank - 1; axis >= 0; axis--) {
+    if (dim_is(size_of(left, axis), 1)) continue;
+    if (!stride) stride = strides.at[axis];
+    if (strides.at[axis] != dim_mul(stride, length)) break;
+    length = dim_mul(length, size_of(left, axis));
+  }
+  return length;
+}
+
+Unfolded unfold_product(Builder *b, const Op *module, const Op *op) {
+  Unfolded u = op->kind == OP_MATMUL ? unfold_matmul(b, op) : unfold_conv(b, op);
+  int first = rank_of(result(op, 0));
+  u.left = addressable(b, u.left);
+  Ints order = depth_order(module, u.left, first);
+  u.left = reorder_from(b, u.left, first, order);
+  u.right = reorder_from(b, u.right, 1, order);
+  u.line_length = line_length(u.left, first - 1);
+  return u;
+}

@@ -1,16 +1,22 @@
 #!/usr/bin/env python3
-"""Fits the f32 approximations of `expand-math`, and prints their header.
+"""Fits the approximations of `expand-math`, and prints their header. It needs mpmath.
 
-    tools/fit_math.py | clang-format-19 > passes/legalize/coefficients.h
+    tools/fit_math.py | clang-format-19 > passes/legalize/math/coefficients.h
 
-Each fit minimises the largest relative error by reweighted least squares (Lawson's method). The
-coefficients are rounded to f32 one at a time, so that the later ones make up for the earlier.
+The short forms on f32 minimise the largest relative error by reweighted least squares (Lawson's
+method). Their coefficients are rounded one at a time, so that the later ones make up for the
+earlier. The others are Chebyshev interpolants, computed to 60 digits, of the least degree that
+leaves an error well below the type's last place.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import count
+from typing import Any
 
 import numpy as np
+from mpmath import mp
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
@@ -20,6 +26,7 @@ ROUNDS = 300
 # Beyond these squares of the argument, the function is within two units in the last place of 1.
 TANH_LIMIT = 69.0
 ERF_LIMIT = 14.5
+ALLOWED = {"f32": 2.0**-25, "f64": 2.0**-54}
 
 
 @dataclass
@@ -40,8 +47,8 @@ def nodes(low: float, high: float) -> Array:
 
 
 def split(problem: Problem, coefficients: Array) -> tuple[Array, Array]:
-    count = problem.numerator_degree + 1
-    return coefficients[:count], np.concatenate([[1.0], coefficients[count:]])
+    length = problem.numerator_degree + 1
+    return coefficients[:length], np.concatenate([[1.0], coefficients[length:]])
 
 
 def evaluate(problem: Problem, coefficients: Array) -> tuple[Array, Array]:
@@ -85,9 +92,77 @@ def print_fit(name: str, meaning: str, problem: Problem) -> None:
             print(f"static const double {name}_{letter}[] = {{{values}}};")
 
 
-def main() -> None:
-    print("// Written by tools/fit_math.py. Coefficients start with the constant one, and errors")
-    print("// are relative, in exact arithmetic.\n#pragma once\n")
+def print_array(name: str, values: list[Any]) -> None:
+    print(f"static const double {name}[] = {{{', '.join(repr(float(v)) for v in values)}}};")
+
+
+def print_interpolants(
+    name: str,
+    meaning: str,
+    p: Callable[[Any], Any],
+    ends: tuple[Any, Any],
+    effect: float,
+    types: tuple[str, ...] = ("f32", "f64"),
+) -> None:
+    """An error in `p` comes out in the function's value, relatively, times `effect` at most."""
+    print(f"\n/// {meaning}.")
+    for kind in types:
+        for length in count(2):
+            coefficients, error = mp.chebyfit(p, ends, length, error=True)
+            if error * effect < ALLOWED[kind]:
+                break
+        print_array(f"{name}_{kind}", coefficients[::-1])
+
+
+def split_constant(value: Any, bits: int, parts: int) -> list[Any]:
+    """All parts but the last have so few bits that a whole number times them is exact."""
+    if parts == 1:
+        return [value]
+    unit = mp.ldexp(1, mp.frexp(value)[1] - bits)
+    head = mp.floor(value / unit) * unit
+    return [head, *split_constant(value - head, bits, parts - 1)]
+
+
+def print_general_forms() -> None:
+    head, tail = split_constant(mp.log(2), 32, 2)
+    print(f"\n#define LN2_HEAD {float(head).hex()}\n#define LN2_TAIL {float(tail).hex()}\n")
+    print_array("half_pi_f32", split_constant(mp.pi / 2, 29, 2))
+    print_array("half_pi_f64", split_constant(mp.pi / 2, 29, 4))
+
+    def expm1(r: Any) -> Any:
+        return mp.hyp1f1(1, 3, r) / 2
+
+    def odd(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        return lambda z: (function(mp.sqrt(z)) / mp.sqrt(z) - 1) / z
+
+    def cos(z: Any) -> Any:
+        return (mp.cos(mp.sqrt(z)) - 1) / z
+
+    def log(z: Any) -> Any:
+        return 2 * odd(mp.atanh)(z)
+
+    def erf(z: Any) -> Any:
+        return z * odd(mp.erf)(z)
+
+    def erfc(t: Any) -> Any:
+        x = 3 * (1 + t) / (1 - t)
+        return mp.erfc(x) * mp.exp(x * x)
+
+    tiny = mp.mpf("1e-25")
+    angles, wide = (tiny, (mp.pi / 4) ** 2), ("f64",)
+    fit = print_interpolants
+    fit("expm1", "exp(r) = 1 + r + r^2 p(r) for |r| <= log(2) / 2", expm1, (-0.35, 0.35), 0.35)
+    fit("sin", "sin(x) = x + x^3 p(x^2) for |x| <= pi / 4", odd(mp.sin), angles, 0.7)
+    fit("cos", "cos(x) = 1 + x^2 p(x^2) for |x| <= pi / 4", cos, angles, 0.9)
+    fit("asin", "asin(x) = x + x^3 p(x^2) for |x| <= 1/2", odd(mp.asin), (tiny, 0.25), 0.5)
+    fit("atan", "atan(x) = x + x^3 p(x^2) for |x| <= 1", odd(mp.atan), (tiny, 1), 1.3)
+    fit("log", "2 atanh(s) = 2s + s^3 p(s^2) for |s| <= 0.172", log, (tiny, 0.0295), 0.3, wide)
+    fit("erf", "erf(x) = x + x p(x^2) for |x| <= 1", erf, (tiny, 1), 1.2, wide)
+    meaning = "erfc(x) = exp(-x^2) p((x - 3) / (x + 3)) for x from 1 to 6"
+    fit("erfc", meaning, erfc, (-0.5, 0.34), 0.4, wide)
+
+
+def print_short_forms() -> None:
     print(f"#define TANH_LIMIT {TANH_LIMIT}\n#define ERF_LIMIT {ERF_LIMIT}")
 
     r = nodes(-math.log(2) / 2, math.log(2) / 2)
@@ -109,6 +184,14 @@ def main() -> None:
     print_fit(
         "sin", "sin(x) = x p(x^2) for |x| <= pi / 2", Problem(x * x, np.sin(x) / x, 5, 0, (1,))
     )
+
+
+def main() -> None:
+    mp.dps = 60
+    print("// Written by tools/fit_math.py. Coefficients start with the constant one, and errors")
+    print("// are relative, in exact arithmetic.\n#pragma once\n")
+    print_short_forms()
+    print_general_forms()
 
 
 if __name__ == "__main__":

@@ -1,16 +1,16 @@
 // expand-math: rewrites arithmetic until each op is one machine instruction with no undefined case.
 //
-//   %m = max %x, %y : f32    =>    %loose = max %x, %y {loose} : f32
+//   %m = max %x, %y : f32    =>    %bare = max %x, %y {ignores_nan} : f32
 //                                  %nan = ne %x, %x : bool
-//                                  %m = select %nan, %x, %loose : f32
+//                                  %m = select %nan, %x, %bare : f32
 //
-// exp, log, tanh, erf, sin and cos on f32 become polynomials. The other functions, and all those on
-// f64, stay for the maths library. Casts from and to storage types are left to `legalize-types`.
+// The elementary functions become polynomials; see math/. Casts from and to storage types are left
+// to `legalize-types`.
 #include <math.h>
 
 #include "dialect/loop.h"
 #include "dialect/multiply.h"
-#include "passes/legalize/scalar_code.h"
+#include "passes/legalize/math/functions.h"
 #include "passes/passes.h"
 
 /// What an op that combines amounts to on bool.
@@ -44,7 +44,7 @@ static Value *widened_directly(Builder *b, const Value *x, Element to) {
       !is_float(element_of(operand(narrowing, 0))) || (from != I8 && from != U8) ||
       (to != I16 && to != I32))
     return NULL;
-  return emit_loose(b, OP_CAST, VALUES(operand(narrowing, 0)), type_with_element(x->type, to));
+  return emit_unguarded(b, OP_CAST, VALUES(operand(narrowing, 0)), type_with_element(x->type, to));
 }
 
 static Value *expand_conversion(Builder *b, OpKind kind, Value *x, Element to) {
@@ -77,17 +77,21 @@ static Value *expand_integer(Builder *b, OpKind kind, Value *x, Value *y) {
 static Value *expand_float(Builder *b, const Op *op, Value *x) {
   if (op->kind == OP_MIN || op->kind == OP_MAX)
     return guarded_extreme(b, op->kind, x, operand(op, 1));
-  if (element_of(x) != F32) return NULL;
-  switch (op->kind) {
-  case OP_EXP:
-    return has_attr(op, "nonpositive") ? approximate_nonpositive_exp(b, x) : approximate_exp(b, x);
-  case OP_LOG: return approximate_log(b, x);
-  case OP_TANH: return approximate_tanh(b, x);
-  case OP_SIN:
-  case OP_COS: return approximate_wave(b, op->kind, x);
-  case OP_ERF: return approximate_erf(b, x);
-  default: return NULL;
-  }
+  if (is_storage(element_of(x))) return NULL;
+  if (op->kind == OP_POW) return approximate_pow(b, x, operand(op, 1));
+  if (op->kind == OP_EXP && element_of(x) == F32 && has_attr(op, "nonpositive"))
+    return short_nonpositive_exp(b, x);
+  static Value *(*const functions[OP_KIND_COUNT])(Builder *, Value *) = {
+      [OP_EXP] = approximate_exp,     [OP_LOG] = approximate_log,
+      [OP_ERF] = approximate_erf,     [OP_SIN] = approximate_sin,
+      [OP_COS] = approximate_cos,     [OP_TAN] = approximate_tan,
+      [OP_ASIN] = approximate_asin,   [OP_ACOS] = approximate_acos,
+      [OP_ATAN] = approximate_atan,   [OP_SINH] = approximate_sinh,
+      [OP_COSH] = approximate_cosh,   [OP_TANH] = approximate_tanh,
+      [OP_ASINH] = approximate_asinh, [OP_ACOSH] = approximate_acosh,
+      [OP_ATANH] = approximate_atanh,
+  };
+  return functions[op->kind] ? functions[op->kind](b, x) : NULL;
 }
 
 static Value *unpack(Builder *b, Value *lane, Element element, int k) {
@@ -127,6 +131,7 @@ static Value *expand(Builder *b, const Op *op) {
 /// An op that needs no guard is an instruction already, unless it is on bool.
 static bool may_expand(const Op *op) {
   if (!has_trait(op, ELEMENTWISE) && op->kind != OP_FOLD && op->kind != OP_DOT) return false;
+  if (has_attr(op, "by_library")) return false;
   return (!has_attr(op, "ignores_nan") && !has_attr(op, "in_range")) ||
          element_of(operand(op, 0)) == BOOL;
 }

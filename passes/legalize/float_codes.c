@@ -40,7 +40,7 @@ static Value *decode_magnitude(Builder *b, Value *magnitude, const ElementInfo *
     Value *normal = bitcast(b, binary_int(b, OP_ADD, fields, bias_difference(wide, format)), F32);
     Value *two = constant_real(b, normal->type, 2);
     Value *leading = constant_real(b, normal->type, -ldexp(1, float_least_exponent(format)));
-    bits = bits_of(b, loose(b, OP_MIN, multiply_add(b, normal, two, leading), normal));
+    bits = bits_of(b, unguarded(b, OP_MIN, multiply_add(b, normal, two, leading), normal));
   }
   if (format->style == FLOAT_FNUZ || format->style == FLOAT_FINITE) return bits;
   Value *special = exceeds(b, magnitude, float_largest_code(format));

@@ -3,22 +3,22 @@
 
 #include "passes/legalize/scalar_code.h"
 
-Value *emit_loose(Builder *b, OpKind kind, Values operands, const Type *type) {
+Value *emit_unguarded(Builder *b, OpKind kind, Values operands, const Type *type) {
   Value *value = emit_value(b, kind, operands, NO_DIMS, type);
   set_flag(value->op, kind == OP_MIN || kind == OP_MAX ? "ignores_nan" : "in_range");
   return value;
 }
 
-Value *loose(Builder *b, OpKind kind, Value *x, Value *y) {
-  return emit_loose(b, kind, VALUES(x, y), x->type);
+Value *unguarded(Builder *b, OpKind kind, Value *x, Value *y) {
+  return emit_unguarded(b, kind, VALUES(x, y), x->type);
 }
 
 Value *at_least(Builder *b, Value *x, double limit) {
-  return loose(b, OP_MAX, constant_real(b, x->type, limit), x);
+  return unguarded(b, OP_MAX, constant_real(b, x->type, limit), x);
 }
 
 Value *at_most(Builder *b, Value *x, double limit) {
-  return loose(b, OP_MIN, constant_real(b, x->type, limit), x);
+  return unguarded(b, OP_MIN, constant_real(b, x->type, limit), x);
 }
 
 Value *real_where(Builder *b, Value *condition, double chosen, Value *x) {
@@ -34,18 +34,18 @@ static bool is_known_number(const Value *x) {
   return known_uniform(x, &value) && !isnan(value.real);
 }
 
-/// The loose op passes on a NaN in its second operand, so only the first needs a guard.
+/// The unguarded op passes on a NaN in its second operand, so only the first needs a guard.
 Value *guarded_extreme(Builder *b, OpKind kind, Value *x, Value *y) {
-  if (is_known_number(x)) return loose(b, kind, x, y);
-  if (is_known_number(y)) return loose(b, kind, y, x);
-  Value *extreme = loose(b, kind, x, y);
+  if (is_known_number(x)) return unguarded(b, kind, x, y);
+  if (is_known_number(y)) return unguarded(b, kind, y, x);
+  Value *extreme = unguarded(b, kind, x, y);
   return choose(b, binary(b, OP_NE, x, x), x, extreme);
 }
 
 Value *guarded_division(Builder *b, OpKind kind, Value *x, Value *y) {
   Value *by_zero = binary_int(b, OP_EQ, y, 0), *traps = by_zero;
   if (is_signed(element_of(y))) traps = binary(b, OP_OR, by_zero, binary_int(b, OP_EQ, y, -1));
-  Value *answer = loose(b, kind, x, int_where(b, traps, 1, y));
+  Value *answer = unguarded(b, kind, x, int_where(b, traps, 1, y));
   if (kind == OP_REM) return choose(b, by_zero, x, answer);
   // Dividing by 0 or -1 gives what multiplying does.
   return choose(b, traps, binary(b, OP_MUL, x, y), answer);
@@ -54,7 +54,7 @@ Value *guarded_division(Builder *b, OpKind kind, Value *x, Value *y) {
 Value *guarded_shift(Builder *b, OpKind kind, Value *x, Value *count) {
   int64_t most = element_info(element_of(x))->bits - 1;
   Value *too_far = binary_int(b, OP_NE, binary_int(b, OP_AND, count, ~most), 0);
-  Value *shifted = loose(b, kind, x, int_where(b, too_far, most, count));
+  Value *shifted = unguarded(b, kind, x, int_where(b, too_far, most, count));
   return kind == OP_SHR && is_signed(element_of(x)) ? shifted : int_where(b, too_far, 0, shifted);
 }
 
@@ -67,10 +67,10 @@ Value *saturating_cast(Builder *b, Value *x, Element to) {
 
   // In this order a NaN becomes the lowest value, which for an unsigned type is right already.
   Value *lowest = constant_real(b, x->type, scalar_real(to, scalar_lowest(to)));
-  Value *clamped = at_most(b, loose(b, OP_MAX, x, lowest), limit);
+  Value *clamped = at_most(b, unguarded(b, OP_MAX, x, lowest), limit);
   if (is_signed(to)) clamped = real_where(b, binary(b, OP_NE, x, x), 0, clamped);
   const Type *type = type_with_element(x->type, element_info(to)->wide);
-  Value *whole = emit_loose(b, OP_CAST, VALUES(clamped), type);
+  Value *whole = emit_unguarded(b, OP_CAST, VALUES(clamped), type);
   if (lost_bits <= 0) return whole;
   return int_where(b, real_binary(b, OP_LT, limit, x), scalar_highest(to).integer, whole);
 }

@@ -6,9 +6,10 @@
 
 // guards.c
 
-/// The op with {loose}: the machine's own instruction, for operands on which it is right.
-Value *emit_loose(Builder *b, OpKind kind, Values operands, const Type *type);
-Value *loose(Builder *b, OpKind kind, Value *x, Value *y);
+/// The op with {in_range} or {ignores_nan}: the machine's own instruction, for operands on which it
+/// is right.
+Value *emit_unguarded(Builder *b, OpKind kind, Values operands, const Type *type);
+Value *unguarded(Builder *b, OpKind kind, Value *x, Value *y);
 /// These keep a NaN.
 Value *at_least(Builder *b, Value *x, double limit);
 Value *at_most(Builder *b, Value *x, double limit);
@@ -21,17 +22,6 @@ Value *guarded_division(Builder *b, OpKind kind, Value *x, Value *y);
 Value *guarded_shift(Builder *b, OpKind kind, Value *x, Value *count);
 /// From f32 or f64 to an integer type. For a storage type, the result has its wide type.
 Value *saturating_cast(Builder *b, Value *x, Element to);
-
-// approximations.c: all for f32
-
-Value *approximate_exp(Builder *b, Value *x);
-/// For x <= 0 or NaN. A result that would be denormal may be 0.
-Value *approximate_nonpositive_exp(Builder *b, Value *x);
-Value *approximate_log(Builder *b, Value *x);
-Value *approximate_tanh(Builder *b, Value *x);
-Value *approximate_erf(Builder *b, Value *x);
-/// For OP_SIN or OP_COS. It branches to the maths library for huge arguments.
-Value *approximate_wave(Builder *b, OpKind kind, Value *x);
 
 // float_codes.c
 

@@ -9,12 +9,12 @@
 #include "dialect/arith.h"
 #include "unit.h"
 
-enum { MOST_OUTPUTS = 64, EDGES = 45, SWEEP = 200001 };
+enum { MOST_OUTPUTS = 64, EDGES = 45, SWEEP = 100001 };
 
 typedef struct Computation {
   OpKind kind;
   Element to;
-  bool nonpositive;
+  bool nonpositive, is_exact;
 } Computation;
 
 /// One model: several computations on the same two inputs.
@@ -26,11 +26,31 @@ typedef struct Trial {
   VEC(Computation) computations;
 } Trial;
 
+typedef struct Function {
+  OpKind kind;
+  long double (*exact)(long double);
+} Function;
+
+static const Function functions[] = {
+    {OP_EXP, expl},   {OP_LOG, logl},   {OP_TANH, tanhl},   {OP_ERF, erfl},     {OP_SIN, sinl},
+    {OP_COS, cosl},   {OP_TAN, tanl},   {OP_ASIN, asinl},   {OP_ACOS, acosl},   {OP_ATAN, atanl},
+    {OP_SINH, sinhl}, {OP_COSH, coshl}, {OP_ASINH, asinhl}, {OP_ACOSH, acoshl}, {OP_ATANH, atanhl},
+};
+
+/// The functions come from the wider long double.
+static long double wanted_real(Computation c, const Scalar *in, Scalar folded) {
+  if (c.kind == OP_POW && in[0].real > 0) return powl(in[0].real, in[1].real);
+  for (int k = 0; k < COUNT_OF(functions); k++)
+    if (functions[k].kind == c.kind) return functions[k].exact(in[0].real);
+  return folded.real;
+}
+
 /// The errors that docs/numerics.md states, in units in the last place.
 static double allowed_error(Computation c, Element from, double x) {
   if (c.nonpositive) return 3 - x / 16;
-  if (c.kind == OP_EXP && from == F32) return 6;
-  if ((c.kind == OP_TANH || c.kind == OP_ERF) && from == F32) return 6;
+  if (c.is_exact) return 0.01;
+  if ((c.kind == OP_EXP || c.kind == OP_TANH || c.kind == OP_ERF) && from == F32) return 6;
+  if (c.kind == OP_TAN || c.kind == OP_ACOSH) return 4;
   return c.kind == OP_POW || (c.kind >= OP_EXP && c.kind <= OP_ATANH) ? 3 : 0;
 }
 
@@ -51,13 +71,15 @@ static const char *model_text(Trial *trial) {
   return text_string(&text);
 }
 
-static bool is_close(Computation c, double got, double wanted, double allowed) {
+static bool is_close(Computation c, double got, long double exact, double allowed) {
+  double wanted = scalar_of_real(c.to, (double)exact).real;
   if (isnan(got) || isnan(wanted)) return isnan(got) && isnan(wanted);
-  if (got == wanted) return got != 0 || c.kind != OP_CAST || !signbit(got) == !signbit(wanted);
+  bool has_any_zero = c.kind == OP_MIN || c.kind == OP_MAX;
+  if (got == wanted) return got != 0 || has_any_zero || !signbit(got) == !signbit(wanted);
   if (c.nonpositive && wanted < 2 * FLT_MIN) return got >= 0 && got < 2 * FLT_MIN;
   int exponent = ilogb(fmax(fabs(wanted), c.to == F32 ? FLT_MIN : DBL_MIN));
   return isfinite(wanted) &&
-         fabs(got - wanted) <= ldexp(allowed, exponent - element_info(c.to)->mantissa_bits);
+         fabsl(got - exact) <= ldexpl(allowed, exponent - element_info(c.to)->mantissa_bits);
 }
 
 static void compare(const Trial *trial, Computation c, const void *output, const char *level) {
@@ -67,8 +89,9 @@ static void compare(const Trial *trial, Computation c, const void *output, const
     Scalar wanted = fold_scalar(c.kind, from, c.to, in), got = scalar_load(c.to, output, k);
     double x = scalar_real(from, in[0]);
     if (c.nonpositive && x > 0) continue;
-    if (is_float(c.to) ? !is_close(c, got.real, wanted.real, allowed_error(c, from, x))
-                       : got.integer != wanted.integer)
+    if (is_float(c.to)
+            ? !is_close(c, got.real, wanted_real(c, in, wanted), allowed_error(c, from, x))
+            : got.integer != wanted.integer)
       fail_msg("at level %s, %s from %s to %s of %.17g and %.17g gives %.17g, not %.17g", level,
                op_info(c.kind)->name, element_name(from), element_name(c.to), x,
                scalar_real(from, in[1]), scalar_real(c.to, got), scalar_real(c.to, wanted));
@@ -171,27 +194,60 @@ TEST(every_cast) {
   }
 }
 
-/// Half of the points are random bits, and the others lie where the functions bend.
-TEST(approximations) {
+/// A fifth of the points are random bits, and the others lie where the functions bend or end.
+static Scalar sweep_value(Element element, int k, Random *random) {
+  double unit = ldexp((double)(random_bits(random) >> 11), -52) - 1;
+  switch (k % 5) {
+  case 0: return scalar_of_bits(element, random_bits(random) >> (64 - element_info(element)->bits));
+  case 1: return scalar_of_real(element, unit * (element == F32 ? 110 : 750));
+  case 2: return scalar_of_real(element, unit * 6);
+  case 3: return scalar_of_real(element, 1 + ldexp(unit, -random_in(random, 0, 30)));
+  default: return scalar_of_real(element, k % 2 ? unit : rint(unit * 1e7) * M_PI_2);
+  }
+}
+
+static void sweep(Element element) {
   Trial trial;
   Random random = {1};
-  begin_trial(&trial, F32, SWEEP);
+  begin_trial(&trial, element, SWEEP);
   for (int k = 0; k < SWEEP; k++) {
-    double near = ((double)random_word(&random) / UINT32_MAX - 0.5) * (k % 4 == 1 ? 220 : 10);
-    Scalar x = k % 2 ? scalar_of_real(F32, near) : scalar_of_bits(F32, random_word(&random));
-    scalar_store(F32, trial.inputs[0], k, x);
+    scalar_store(element, trial.inputs[0], k, sweep_value(element, k, &random));
+    scalar_store(element, trial.inputs[1], k, sweep_value(element, k / 5, &random));
   }
-  for (OpKind kind = OP_EXP; kind <= OP_ERF; kind++)
-    PUSH(&trial.arena, trial.computations, (Computation){.kind = kind, .to = F32});
-  PUSH(&trial.arena, trial.computations, (Computation){OP_EXP, F32, true});
+  for (OpKind kind = OP_EXP; kind <= OP_ATANH; kind++)
+    PUSH(&trial.arena, trial.computations, (Computation){.kind = kind, .to = element});
+  PUSH(&trial.arena, trial.computations, (Computation){.kind = OP_POW, .to = element});
+  if (element == F32)
+    PUSH(&trial.arena, trial.computations, (Computation){OP_EXP, F32, .nonpositive = true});
   finish_trial(&trial);
+}
+
+TEST(functions_on_f32) { sweep(F32); }
+TEST(functions_on_f64) { sweep(F64); }
+
+/// A cast to an integer may follow, which the least error would throw off.
+TEST(powers_that_can_be_exact_are) {
+  for (int k = 0; k < 2; k++) {
+    Trial trial;
+    Element element = k ? F64 : F32;
+    begin_trial(&trial, element, 300);
+    for (int j = 0; j < trial.count; j++) {
+      int root = j / 10;
+      scalar_store(element, trial.inputs[0], j, scalar_of_real(element, root * root));
+      scalar_store(element, trial.inputs[1], j, scalar_of_real(element, j % (k ? 10 : 5) / 2.0));
+    }
+    PUSH(&trial.arena, trial.computations, (Computation){OP_POW, element, .is_exact = true});
+    finish_trial(&trial);
+  }
 }
 
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_op_on_every_type),
       cmocka_unit_test(every_cast),
-      cmocka_unit_test(approximations),
+      cmocka_unit_test(functions_on_f32),
+      cmocka_unit_test(functions_on_f64),
+      cmocka_unit_test(powers_that_can_be_exact_are),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

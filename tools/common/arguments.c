@@ -187,7 +187,9 @@ void print_command_help(const Command *command) {
          command->summary, command->details);
   const cairn_option_info *option;
   for (option = command->options; option->name; option++) print_option(option);
-  puts("\nOptions for compiling a MODEL:");
+  print_option(&(cairn_option_info){"help", NULL, "print this"});
+  printf("\nOptions for compiling a MODEL:\n%-*sShort for --opt-level\n", HELP_COLUMN,
+         "  -O0 -O1 -O2 -O3");
   for (int i = 0; (option = cairn_option_at(i)); i++)
     if (!own_option(command, option->name)) print_option(option);
 }

@@ -94,7 +94,7 @@ Value *guarded_softmax(Builder *b, Value *scores, Value *sink) {
   Ints axes = INTS(rank_of(scores) - 1);
   // The maximum may ignore a NaN, which reaches every result through the sum.
   Value *top = reduce(b, OP_MAX, scores, axes);
-  if (defined_by(top, OP_REDUCE)) set_flag(top->op, "loose");
+  if (defined_by(top, OP_REDUCE)) set_flag(top->op, "ignores_nan");
   if (sink) top = maximum(b, top, sink);
   top = binary_real(b, OP_MAX, top, element_of(top) == F64 ? -DBL_MAX : -FLT_MAX);
   Value *weights = unary(b, OP_EXP, subtract(b, scores, top));

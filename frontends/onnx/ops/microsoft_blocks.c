@@ -23,7 +23,7 @@ Value *unpacked(Builder *b, Value *bytes, int bits, const Dim *count, bool high_
   Value *shifts = progression(b, I32, number(b, high_first ? 8 - bits : 0),
                               number(b, high_first ? -bits : bits), number(b, fields));
   Value *x = apply(b, OP_SHR, cast(b, unsqueeze(b, bytes, last + 1), I32), shifts);
-  if (defined_by(x, OP_SHR)) set_flag(x->op, "loose");
+  if (defined_by(x, OP_SHR)) set_flag(x->op, "in_range");
   x = cast(b, x, bits == 2 ? U2 : bits == 4 ? U4 : U8);
   x = reshape(b, x, with_size(shape_of(bytes), last, dim_mul_int(size_of(bytes, last), fields)));
   require(b, holds_le(b, count, size_of(x, last)), "{} packed numbers are needed, but there are {}",

@@ -19,7 +19,7 @@ static const char *field_expression(Writer *w, const Op *op) {
   AbiField field = abi_field(op);
   const char *place =
       format(w, "%s.%s%s", value_at(w, op), field == FIELD_KIND ? "" : "tensor.", members[field]);
-  if (abi_field_has_axis(field)) return format(w, "%s[%" PRId64 "]", place, get_int(op, "axis", 0));
+  if (abi_field_has_axis(field)) return format(w, "%s[%" PRId64 "]", place, get_int(op, "axis"));
   return format(w, "(int64_t)%s%s", field == FIELD_ADDRESS ? "(uintptr_t)" : "", place);
 }
 

@@ -15,7 +15,7 @@ static const int positions[] = {ABI_FIELDS(POSITION)};
 static LLVMValueRef field_address(Translation *t, const Op *op, AbiField field, int64_t axis) {
   bool is_output = op->kind == OP_OUTPUT || abi_reads_outputs(op);
   LLVMValueRef path[] = {
-      llvm_int(t->i64, get_int(op, "position", 0)),
+      llvm_int(t->i64, get_int(op, "position")),
       llvm_int(t->i32, field == FIELD_KIND ? positions[field] : POSITION_value_tensor),
       llvm_int(t->i32, positions[field]),
       llvm_int(t->i32, axis),
@@ -34,7 +34,7 @@ static LLVMValueRef translate_field(Translation *t, const Op *op) {
   AbiField field = abi_field(op);
   if (field == FIELD_ADDRESS) return LLVMBuildPtrToInt(t->builder, tensor_data(t, op), t->i64, "");
   bool is_wide = field == FIELD_CAPACITY || abi_field_has_axis(field);
-  LLVMValueRef address = field_address(t, op, field, get_int(op, "axis", 0));
+  LLVMValueRef address = field_address(t, op, field, get_int(op, "axis"));
   return resize_int(t, LLVMBuildLoad2(t->builder, is_wide ? t->i64 : t->i32, address, ""), t->i64);
 }
 

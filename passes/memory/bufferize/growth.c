@@ -36,7 +36,7 @@ static Value *prefix_of(const Value *tensor) {
   const Op *op = tensor->op, *concat_op = plain_concat(op);
   int k = tensor->position - count_symbols(op->results);
   if (concat_op) {
-    Shape outer = shape_slice(shape_of(tensor), 0, (int)get_int(concat_op, "axis", 0));
+    Shape outer = shape_slice(shape_of(tensor), 0, (int)get_int(concat_op, "axis"));
     Value *first = operand(concat_op, 0);
     return shape_static_count(outer) == 1 && !is_defined_inside(first, op) ? first : NULL;
   }

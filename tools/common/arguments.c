@@ -171,8 +171,9 @@ cairn_options *options_of(cairn_context *context, const Arguments *arguments) {
 
 // --- Help
 
+enum { HELP_COLUMN = 28 };
+
 static void print_option(const cairn_option_info *option) {
-  enum { HELP_COLUMN = 28 };
   int column =
       printf("  %s%s %s", dashes(option->name), option->name, option->value ? option->value : "");
   if (column >= HELP_COLUMN) {

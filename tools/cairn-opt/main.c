@@ -23,7 +23,7 @@ static const Command command = {
         {"list-passes", NULL, "list the passes and their options"},
         {"print-pipeline", NULL, "print the passes in place of running them"},
         {"split-input-file", NULL, "take the text between lines of // ----- one chunk at a time"},
-        {"verify-diagnostics", NULL, "compare errors with // expected-error {{text}} comments"},
+        {"verify-diagnostics", NULL, "compare with // expected-error and expected-remark {{text}}"},
         {"version", NULL, "print the version"}),
     .is_opt = true,
 };
@@ -96,6 +96,13 @@ static Status process(const Job *job, const char *text, size_t size) {
   cairn_options *options = options_of(context, &job->arguments);
   if (!option_given(&job->arguments, "verify-each"))
     cairn_options_set(options, "verify-each", NULL);
+  char *log = NULL;
+  size_t log_size;
+  FILE *log_stream = job->compares ? open_memstream(&log, &log_size) : NULL;
+  if (log_stream) {
+    cairn_options_set(options, "remarks", NULL);
+    cairn_options_set_log(options, write_to_stream, log_stream);
+  }
   cairn_module *module = text ? cairn_module_load_memory(options, text, size, name)
                               : cairn_module_load_file(options, name);
   if (job->has_level) cairn_module_run_passes(module, NULL);
@@ -105,11 +112,17 @@ static Status process(const Job *job, const char *text, size_t size) {
   else
     cairn_module_print(module, write_to_stream, stdout);
 
-  const cairn_diagnostic *error = cairn_context_error(context);
-  bool compares = job->compares && !(error && error->fault == CAIRN_FAULT_BUG);
-  Status status = !compares                                 ? conclude(context)
-                  : check_expected(name, text, size, error) ? DONE
-                                                            : REFUSED;
+  if (log_stream) (void)fclose(log_stream);
+  Outcome outcome = {cairn_context_error(context), log ? log : "",
+                     option_given(&job->arguments, "remarks")};
+  Status status = DONE;
+  if (!job->compares || (outcome.error && outcome.error->fault == CAIRN_FAULT_BUG)) {
+    (void)fputs(outcome.log, stderr);
+    status = conclude(context);
+  } else if (!check_expected(name, text, size, outcome)) {
+    status = REFUSED;
+  }
+  free(log);
   cairn_context_destroy(context);
   return status;
 }

@@ -12,6 +12,17 @@ Index identity_index(Context *ctx, int rank) {
   return index;
 }
 
+bool lies_inside_axis(const Value *tensor, Index position, int axis) {
+  const Dim *at = position.at[axis];
+  return dim_proves_nonnegative(at) && dim_proves_lt(at, size_of(tensor, axis));
+}
+
+bool lies_inside(const Value *tensor, Index position) {
+  for (int axis = 0; axis < position.rank; axis++)
+    if (!lies_inside_axis(tensor, position, axis)) return false;
+  return true;
+}
+
 Index variable_index(Context *ctx, Shape shape) {
   Index index = {.rank = shape.rank};
   for (int k = 0; k < shape.rank; k++) {

@@ -14,6 +14,9 @@ Index index_of_axes(Index index, Index variables);
 Index index_at(Index index, Index position);
 /// Whether no entry has one of `variables` inside a division, a min or the like.
 bool is_linear_in(Index index, Index variables);
+/// Whether the position is proved to be in the tensor, along one axis or along all.
+bool lies_inside_axis(const Value *tensor, Index position, int axis);
+bool lies_inside(const Value *tensor, Index position);
 
 /// The same element's position under another shape.
 Index reshape_index(Context *ctx, Index position, Shape from, Shape to);

@@ -11,21 +11,12 @@ typedef struct Movement {
   const Scalar *fill;
 } Movement;
 
-static bool is_inside_axis(const Movement *m, int axis) {
-  const Dim *at = m->position.at[axis];
-  return dim_proves_nonnegative(at) && dim_proves_lt(at, size_of(m->source, axis));
-}
-
-static bool stays_inside(const Movement *m) {
-  for (int axis = 0; axis < m->position.rank; axis++)
-    if (!is_inside_axis(m, axis)) return false;
-  return true;
-}
+static bool stays_inside(const Movement *m) { return lies_inside(m->source, m->position); }
 
 /// Whether a position falls outside the view exactly when it falls outside the view's operand.
 static bool keeps_edges(const Movement *m, const Op *inner) {
   for (int axis = 0; axis < m->position.rank; axis++) {
-    bool kept = is_inside_axis(m, axis);
+    bool kept = lies_inside_axis(m->source, m->position, axis);
     for (int k = 0; k < inner->dims.count && !kept; k++)
       kept = inner->dims.items[k] == dim_axis(inner->ctx, axis) &&
              size_of(operand(inner, 0), k) == size_of(m->source, axis);

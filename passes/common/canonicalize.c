@@ -16,12 +16,8 @@ static bool is_constant_along(const Value *tensor, int axis) {
 /// A view that turns out to be empty may point anywhere, as a tiling of nothing does.
 static bool is_readable_when_empty(const Value *tensor) {
   const Op *op = defined_by(tensor, OP_VIEW);
-  if (!is_plain_movement(op)) return true;
-  Index at = source_index(op, variable_index(op->ctx, shape_of(tensor)));
-  for (int k = 0; k < at.rank; k++)
-    if (!dim_proves_nonnegative(at.at[k]) || !dim_proves_lt(at.at[k], size_of(operand(op, 0), k)))
-      return false;
-  return true;
+  return !is_plain_movement(op) ||
+         lies_inside(operand(op, 0), source_index(op, variable_index(op->ctx, shape_of(tensor))));
 }
 
 /// Computes once what is the same all along an axis.

@@ -22,7 +22,7 @@ static bool choose_order(const Op *op, Ints *chosen) {
   FOR_EACH (value, op->operands) {
     Ints order;
     if (!has_order(value, &order)) continue;
-    // A part that is not transposed would have to be copied across the grain.
+    // An operand that is not transposed would have to be copied with a stride.
     if (op->kind == OP_CONCAT && is_identity_order(order)) return false;
     if (source_tensor(value)->id <= newest) continue;
     newest = source_tensor(value)->id;
@@ -80,7 +80,7 @@ static Value *sink_through_reduce(Builder *b, Op *op, Ints *order) {
   return v;
 }
 
-/// A large reduction across the grain, as that of each channel over an image, first reduces each
+/// A large reduction over outer axes, as that of each channel over an image, first reduces each
 /// row. Threads can divide those, and each stays in the cache while its channels are read.
 static void reduce_rows_first(Builder *b, const Op *module, Op *op) {
   enum { LARGE = 1024 };

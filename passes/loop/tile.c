@@ -1,4 +1,4 @@
-// tile: blocks a nest whose innermost loop reads across the grain, as a transpose does, so that
+// tile: blocks a nest whose innermost loop reads with a stride, as a transpose does, so that
 // each cache line is used up before it is evicted. A whole block is first turned in registers.
 //
 //   for i < m, for j < n:          for a < m / 16, for b < n / 16:
@@ -17,7 +17,7 @@ typedef struct Tiler {
 } Tiler;
 
 /// The outer loop along which an access is dense that the innermost loop takes in strides, or -1.
-static int find_grain(const PerfectNest *nest) {
+static int find_dense_axis(const PerfectNest *nest) {
   const Op *innermost = nest->loops[nest->depth - 1];
   FOR_OPS (op, body_of(innermost)) {
     const Dim *stride = access_stride(op, innermost);
@@ -90,7 +90,7 @@ static bool can_turn(const Tiler *t, const Op *read, const Op *rows, const Op *c
   return true;
 }
 
-/// Makes the loads that cross the grain of a whole block read a transposed copy instead.
+/// Makes the strided loads of a whole block read a transposed copy instead.
 static void turn_loads(const Tiler *t, Op *rows, Op *columns) {
   const Dim *i = dim_symbol(loop_variable(rows)), *j = dim_symbol(loop_variable(columns));
   Builder b = builder_before(rows);
@@ -119,9 +119,9 @@ static void emit_block(const Tiler *t, Builder *b, const PerfectNest *nest, Inde
     turn_loads(t, inner[0].op, inner[1].op);
 }
 
-static void tile_nest(const Tiler *t, const PerfectNest *nest, int grain) {
+static void tile_nest(const Tiler *t, const PerfectNest *nest, int dense) {
   Builder b = builder_before(nest->loops[0]);
-  int axes[] = {grain, nest->depth - 1};
+  int axes[] = {dense, nest->depth - 1};
   Shape blocks = nest->sizes, sizes = {.rank = 2};
   for (int k = 0; k < 2; k++) blocks.at[axes[k]] = dim_ceildiv_int(blocks.at[axes[k]], t->size);
   Nest outer = begin_nest(&b, LOOP_INDEPENDENT, blocks, NO_VALUES);
@@ -143,9 +143,9 @@ static void tile_region(const Tiler *t, Region *region) {
   FOR_OPS (op, region) {
     PerfectNest nest = {0};
     if (op->kind == OP_FOR && loop_kind(op) == LOOP_INDEPENDENT) nest = perfect_nest(op);
-    int last = nest.depth - 1, grain = last > 0 ? find_grain(&nest) : -1;
-    if (grain >= 0 && nest.sizes.at[last]->range.high >= t->size)
-      tile_nest(t, &nest, grain);
+    int last = nest.depth - 1, dense = last > 0 ? find_dense_axis(&nest) : -1;
+    if (dense >= 0 && nest.sizes.at[last]->range.high >= t->size)
+      tile_nest(t, &nest, dense);
     else
       for (int k = 0; k < op->info->regions; k++) tile_region(t, &op->regions[k]);
   }
@@ -161,7 +161,7 @@ static void tile(PassRun *run) {
 
 const Pass tile_pass = {
     .name = "tile",
-    .summary = "Block the loops that read across the grain of memory",
+    .summary = "Block the loops that read memory with a stride",
     .takes = AT(LOOP),
     .options = {{"size", 16, "iterations along each side of a block"}},
     .run = tile,

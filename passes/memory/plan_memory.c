@@ -6,7 +6,7 @@
 //   %c = buffer.alloc : buffer<[16*n], f32>        call @f %a, %b [n]
 //   call @f %b, %c [n]                             %c = buffer.view %arena [0]
 //
-// Sizes that cannot be bounded at the entry are planned in later stages, each in a slot. The pass
+// Sizes that cannot be bounded at the entry are planned in later slabs, each in a slot. The pass
 // also leaves a function marked {arena_size}, and the plan as bytes in the module's {plan}. Its
 // parts are in plan/; see docs/memory.md.
 #include "ir/clone.h"
@@ -45,8 +45,8 @@ static Builder place_for_arena(const Op *entry) {
   return b;
 }
 
-static void replace_allocs(const Stage *stage, Value *block) {
-  FOR_EACH (buffer, stage->buffers) {
+static void replace_allocs(const Slab *slab, Value *block) {
+  FOR_EACH (buffer, slab->buffers) {
     Builder b = builder_before(buffer->alloc);
     const Type *type = result(buffer->alloc, 0)->type;
     replace_op(buffer->alloc,
@@ -54,14 +54,14 @@ static void replace_allocs(const Stage *stage, Value *block) {
   }
 }
 
-static const Type *block_type(const Stage *stage) {
-  return buffer_type(stage->bytes->ctx, U8, SHAPE(stage->bytes));
+static const Type *block_type(const Slab *slab) {
+  return buffer_type(slab->bytes->ctx, U8, SHAPE(slab->bytes));
 }
 
 /// In a loop the block is kept for the next iteration, and released only once the loop is over.
-static void release_after_use(const Op *entry, const Stage *stage, Value *slot) {
-  const Buffer *latest = stage->buffers.items[0];
-  FOR_EACH (buffer, stage->buffers)
+static void release_after_use(const Op *entry, const Slab *slab, Value *slot) {
+  const Buffer *latest = slab->buffers.items[0];
+  FOR_EACH (buffer, slab->buffers)
     if (buffer->last > latest->last) latest = buffer;
   Op *last = latest->last_op;
   while (parent_op(last) != entry) last = parent_op(last);
@@ -69,26 +69,26 @@ static void release_after_use(const Op *entry, const Stage *stage, Value *slot) 
   emit(&b, OP_RELEASE, VALUES(slot), NO_DIMS);
 }
 
-static Value *open_late_stage(const Op *entry, Stage *stage) {
-  Op *first = stage->buffers.items[0]->alloc;
+static Value *open_late_slab(const Op *entry, Slab *slab) {
+  Op *first = slab->buffers.items[0]->alloc;
   Builder top = builder_at_start(body_of(entry)), b = builder_before(first);
   top.location = first->location;
   Value *slot = emit_value(&top, OP_SLOT, NO_VALUES, NO_DIMS, slot_type(b.ctx));
-  lay_out_stage(&b, stage);
-  Value *block = emit_value(&b, OP_RESIZE, VALUES(slot), NO_DIMS, block_type(stage));
-  block->name = "stage";
+  lay_out_slab(&b, slab);
+  Value *block = emit_value(&b, OP_RESIZE, VALUES(slot), NO_DIMS, block_type(slab));
+  block->name = "slab";
   set_flag(block->op, "planned");
   set_text(block->op, "where", location_text(b.ctx, first->location));
-  release_after_use(entry, stage, slot);
+  release_after_use(entry, slab, slot);
   return block;
 }
 
 /// NULL if there is nothing to put in it.
-static Value *open_arena(const Op *entry, Stage *stage) {
+static Value *open_arena(const Op *entry, Slab *slab) {
   Builder b = place_for_arena(entry);
-  lay_out_stage(&b, stage);
-  if (!stage->buffers.count) return NULL;
-  Value *block = emit_value(&b, OP_ARENA, NO_VALUES, NO_DIMS, block_type(stage));
+  lay_out_slab(&b, slab);
+  if (!slab->buffers.count) return NULL;
+  Value *block = emit_value(&b, OP_ARENA, NO_VALUES, NO_DIMS, block_type(slab));
   block->name = "arena";
   // An alloc among the leading asserts is not used there, and has to follow the arena.
   FOR_OPS (op, b.region) {
@@ -98,7 +98,7 @@ static Value *open_arena(const Op *entry, Stage *stage) {
   return block;
 }
 
-static void add_size_function(Op *entry, const Stage *arena) {
+static void add_size_function(Op *entry, const Slab *arena) {
   Op *function = add_function(parent_op(entry), "arena_size", entry->location);
   set_flag(function, "arena_size");
   Mapping mapping = {.ctx = entry->ctx};
@@ -119,7 +119,7 @@ static void note_node(Context *ctx, Texts *nodes, Map *seen, const char *node) {
   PUSH(ctx->arena, *nodes, node);
 }
 
-static Texts find_allocating_nodes(const Op *module, Stages stages) {
+static Texts find_allocating_nodes(const Op *module, Slabs slabs) {
   Context *ctx = module->ctx;
   Texts nodes = {0};
   Map seen = {0};
@@ -127,8 +127,8 @@ static Texts find_allocating_nodes(const Op *module, Stages stages) {
     if (op->kind == OP_RESIZE)
       note_node(ctx, &nodes, &seen,
                 has_attr(op, "where") ? get_text(op, "where") : location_text(ctx, op->location));
-  for (int k = 1; k < stages.count; k++) {
-    FOR_EACH (buffer, stages.items[k]->buffers)
+  for (int k = 1; k < slabs.count; k++) {
+    FOR_EACH (buffer, slabs.items[k]->buffers)
       note_node(ctx, &nodes, &seen, location_text(ctx, buffer->alloc->location));
   }
   return nodes;
@@ -151,17 +151,17 @@ static void run(PassRun *pass) {
   if (!check_hoisted(module, entry) || !entry || has_attr(module, "plan")) return;
   Ops names = lead_with_names(entry);
   Liveness liveness = find_liveness(entry);
-  Stages stages = assign_stages(entry, &liveness);
-  Texts allocating = find_allocating_nodes(module, stages);
+  Slabs slabs = assign_slabs(entry, &liveness);
+  Texts allocating = find_allocating_nodes(module, slabs);
   if (allocating.count && has_attr(module, "no_alloc")) refuse_allocation(pass->ctx, allocating);
   if (pass->ctx->failed) return;
 
-  Stage *arena = stages.items[0];
+  Slab *arena = slabs.items[0];
   arena->steps = names;
   Values blocks = {0};
-  FOR_EACH (stage, stages)
+  FOR_EACH (slab, slabs)
     PUSH(pass->ctx->arena, blocks,
-         stage == arena ? open_arena(entry, stage) : open_late_stage(entry, stage));
+         slab == arena ? open_arena(entry, slab) : open_late_slab(entry, slab));
   if (pass->ctx->failed) return;
   set_blob(module, "plan", store_plan(entry, arena, allocating));
   add_size_function(entry, arena);
@@ -170,8 +170,8 @@ static void run(PassRun *pass) {
   if (debugs) {
     FOR_EACH (buffer, liveness.buffers) poison_buffer(buffer);
   }
-  for (int k = 0; k < stages.count; k++)
-    if (blocks.items[k]) replace_allocs(stages.items[k], blocks.items[k]);
+  for (int k = 0; k < slabs.count; k++)
+    if (blocks.items[k]) replace_allocs(slabs.items[k], blocks.items[k]);
   if (debugs)
     check_plan_pass.run(
         &(PassRun){pass->ctx, module, .options = {check_plan_pass.options[0].fallback}});

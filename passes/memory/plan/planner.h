@@ -12,20 +12,20 @@ typedef struct Buffer {
   /// It lives from the start of one op to the end of another, at these moments. NULL if unused.
   Op *first_op, *last_op;
   int first, last;
-  const Dim *bytes; // kept for it: never negative, and known when its stage begins
+  const Dim *bytes; // kept for it: never negative, and known when its slab begins
   const Dim *offset;
 } Buffer;
 typedef VEC(Buffer *) Buffers;
 
 /// Buffers that share a block: the arena, or a slot that is sized once some symbol is known.
-typedef struct Stage {
+typedef struct Slab {
   Buffers buffers; // in the order of the text
   Order *supports; // for each buffer, those on which it rests
   Order order;     // lowest first
   Ops steps;       // the `dim` ops that compute offsets, after those that name sizes
   const Dim *bytes;
-} Stage;
-typedef VEC(Stage *) Stages;
+} Slab;
+typedef VEC(Slab *) Slabs;
 
 // liveness.c
 
@@ -61,17 +61,17 @@ Samples choose_samples(const Op *module, Values symbols);
 Samples uniform_sample(Context *ctx, Values symbols, double value);
 double evaluate_at(const Dim *d, const Samples *samples, int sample);
 
-// stages.c
+// slabs.c
 
-/// Gives each buffer its `bytes` and its stage. The first stage, perhaps empty, is the arena.
-Stages assign_stages(Op *entry, const Liveness *liveness);
+/// Gives each buffer its `bytes` and its slab. The first slab, perhaps empty, is the arena.
+Slabs assign_slabs(Op *entry, const Liveness *liveness);
 
 // layout.c
 
-/// Packs the stage, and emits the steps that its offsets and its size need.
-void lay_out_stage(Builder *b, Stage *stage);
+/// Packs the slab, and emits the steps that its offsets and its size need.
+void lay_out_slab(Builder *b, Slab *slab);
 
 // store.c
 
 /// The plan in the format of runtime/plan.h.
-const Blob *store_plan(const Op *entry, const Stage *arena, Texts allocating_nodes);
+const Blob *store_plan(const Op *entry, const Slab *arena, Texts allocating_nodes);

@@ -99,7 +99,7 @@ static void put_buffers(Writer *writer, Text *out, Buffers buffers) {
   }
 }
 
-const Blob *store_plan(const Op *entry, const Stage *arena, Texts allocating_nodes) {
+const Blob *store_plan(const Op *entry, const Slab *arena, Texts allocating_nodes) {
   Context *ctx = entry->ctx;
   const Text empty = {.arena = ctx->arena};
   Writer writer = {.ctx = ctx, .steps = empty, .names = empty};

@@ -87,13 +87,13 @@ static void plan_at_bounds(const Op *entry, Buffers buffers) {
 }
 
 /// Buffers of one region whose sizes become known at one moment. It has no padding.
-typedef struct StageKey {
+typedef struct SlabKey {
   uint64_t region;
   int64_t moment;
-} StageKey;
+} SlabKey;
 
-static StageKey key_of(const Buffer *buffer, const Op *entry, const Liveness *liveness) {
-  StageKey key = {.region = (uintptr_t)buffer->alloc->parent};
+static SlabKey key_of(const Buffer *buffer, const Op *entry, const Liveness *liveness) {
+  SlabKey key = {.region = (uintptr_t)buffer->alloc->parent};
   Values symbols = {0};
   dim_collect_symbols(buffer->bytes, &symbols);
   FOR_EACH (symbol, symbols) {
@@ -122,26 +122,26 @@ static void measure(Op *entry, Buffers buffers) {
   }
 }
 
-Stages assign_stages(Op *entry, const Liveness *liveness) {
+Slabs assign_slabs(Op *entry, const Liveness *liveness) {
   Arena *arena = entry->ctx->arena;
   measure(entry, liveness->buffers);
   adopt_modest_bounds(entry, liveness->buffers);
 
-  Stages stages = {0};
-  Map late_stages = {0};
-  PUSH(arena, stages, NEW(arena, Stage));
+  Slabs slabs = {0};
+  Map late_slabs = {0};
+  PUSH(arena, slabs, NEW(arena, Slab));
   FOR_EACH (buffer, liveness->buffers) {
-    StageKey key = key_of(buffer, entry, liveness);
-    Stage *stage = key.moment ? map_get_bytes(&late_stages, &key, sizeof key) : stages.items[0];
-    if (!stage) {
-      stage = NEW(arena, Stage);
-      map_put_bytes(arena, &late_stages, &key, sizeof key, stage);
-      PUSH(arena, stages, stage);
+    SlabKey key = key_of(buffer, entry, liveness);
+    Slab *slab = key.moment ? map_get_bytes(&late_slabs, &key, sizeof key) : slabs.items[0];
+    if (!slab) {
+      slab = NEW(arena, Slab);
+      map_put_bytes(arena, &late_slabs, &key, sizeof key, slab);
+      PUSH(arena, slabs, slab);
     }
-    PUSH(arena, stage->buffers, buffer);
+    PUSH(arena, slab->buffers, buffer);
   }
-  plan_at_bounds(entry, stages.items[0]->buffers);
+  plan_at_bounds(entry, slabs.items[0]->buffers);
   // An arm that never runs may be ill-shaped.
   FOR_EACH (buffer, liveness->buffers) buffer->bytes = dim_max_int(buffer->bytes, 0);
-  return stages;
+  return slabs;
 }

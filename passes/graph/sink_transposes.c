@@ -9,6 +9,7 @@
 #include "dialect/access.h"
 #include "dialect/target.h"
 #include "ir/clone.h"
+#include "ir/remark.h"
 #include "passes/passes.h"
 
 /// Constants can be stored in any order, so they have no say.
@@ -19,16 +20,22 @@ static bool has_order(Value *tensor, Ints *order) {
 /// The order of the operand that was computed last, which is the one worth fusing with.
 static bool choose_order(const Op *op, Ints *chosen) {
   uint32_t newest = 0;
+  bool has_plain_part = false, has_transposed = false;
   FOR_EACH (value, op->operands) {
     Ints order;
     if (!has_order(value, &order)) continue;
-    // An operand that is not transposed would have to be copied with a stride.
-    if (op->kind == OP_CONCAT && is_identity_order(order)) return false;
+    has_plain_part = has_plain_part || (op->kind == OP_CONCAT && is_identity_order(order));
+    has_transposed = has_transposed || !is_identity_order(order);
     if (source_tensor(value)->id <= newest) continue;
     newest = source_tensor(value)->id;
     *chosen = order;
   }
-  return newest && !is_identity_order(*chosen);
+  if (!has_transposed) return false;
+  if (has_plain_part)
+    remark(op, "keeps its layout: only some of its parts are transposed");
+  else if (is_identity_order(*chosen))
+    remark(op, "keeps its layout: its operands are stored in different orders");
+  return !has_plain_part && !is_identity_order(*chosen);
 }
 
 static Values transpose_all(Builder *b, Values values, Ints order) {
@@ -109,12 +116,15 @@ static void reduce_rows_first(Builder *b, const Op *module, Op *op) {
 /// Finds a transposed tensor whose innermost axis the body reads in step with its own.
 static bool find_generate_order(const Op *op, Ints *order) {
   int rank = rank_of(result(op, 0));
+  bool reads_transposed = false;
   FOR_NESTED (read, op) {
     if (read->kind != OP_EXTRACT || read->dims.count != rank || rank < 2) continue;
     if (!has_order(operand(read, 0), order) || is_identity_order(*order)) continue;
     int innermost = (int)order->items[rank - 1];
     if (dim_as_symbol(read->dims.items[innermost]) == arg(body_of(op), innermost)) return true;
+    reads_transposed = true;
   }
+  if (reads_transposed) remark(op, "keeps its layout: it picks along its operand's innermost axis");
   return false;
 }
 

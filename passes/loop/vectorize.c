@@ -8,6 +8,7 @@
 // It takes the innermost independent loop, even with sums inside it, if memory is then read in
 // order. Otherwise it takes those sums, whose lanes it folds at the end.
 #include "dialect/target.h"
+#include "ir/remark.h"
 #include "passes/loop/widen.h"
 #include "passes/passes.h"
 
@@ -117,11 +118,17 @@ static Values emit_vector_loops(Builder *b, const Op *loop, int lanes, WideningC
   return fold_lanes(b, loop, carried);
 }
 
+/// Only the last attempt on a nest keeps its remark.
+static bool hold_back(const Op *loop, const char *why) {
+  remark(loop, "is not vectorized: %s", why);
+  return false;
+}
+
 static bool try_vectorize(Target target, Op *loop, bool may_gather) {
   int lanes = choose_lanes(target, loop, dim_sub(loop_end(loop), loop_begin(loop)));
-  for (int k = 0; k < loop->operands.count; k++)
-    if (!combining_op(loop, k)) return false;
   if (lanes < 2) return false;
+  for (int k = 0; k < loop->operands.count; k++)
+    if (!combining_op(loop, k)) return hold_back(loop, "it carries a value that is no reduction");
 
   // The attempt goes into an op of its own, so that it is easily thrown away.
   Builder b = builder_before(loop);
@@ -131,12 +138,13 @@ static bool try_vectorize(Target target, Op *loop, bool may_gather) {
   Values results = emit_vector_loops(&b, loop, lanes, &cost);
   bool pays = !cost.gathers || loop_kind(loop) == LOOP_VECTOR ||
               (may_gather && cost.arithmetic >= GATHER_COST * cost.gathers);
-  if (!cost.impossible && pays) {
+  if (!cost.obstacle && !pays) cost.obstacle = "its strided accesses outweigh its arithmetic";
+  if (!cost.obstacle) {
     FOR_OPS (op, body_of(attempt)) op_insert(op, loop->parent, loop);
     replace_loop(loop, results);
   }
   op_erase(attempt);
-  return !cost.impossible && pays;
+  return !cost.obstacle || hold_back(loop, cost.obstacle);
 }
 
 /// Returns whether anything in the region became vectors.
@@ -147,9 +155,11 @@ static bool vectorize_region(Target target, Region *region) {
     bool eligible = kind == LOOP_VECTOR ||
                     (kind == LOOP_INDEPENDENT && !contains_loop(op, LOOP_INDEPENDENT)) ||
                     (kind == LOOP_REDUCTION && !contains_loop(op, LOOP_REDUCTION));
+    int remarks = op->ctx->remarks.count;
     bool done = eligible && try_vectorize(target, op, false), inside = false;
     for (int k = 0; k < op->info->regions && !done; k++)
       inside |= vectorize_region(target, &op->regions[k]);
+    if (eligible) op->ctx->remarks.count = remarks;
     any |= done || inside || (eligible && try_vectorize(target, op, true));
   }
   return any;

@@ -50,8 +50,8 @@ static bool varies(const Widener *w, const Op *root) {
   return false;
 }
 
-static Value *give_up(Widener *w) {
-  w->cost->impossible = true;
+static Value *give_up(Widener *w, const char *why) {
+  if (!w->cost->obstacle) w->cost->obstacle = why;
   return NULL;
 }
 
@@ -75,7 +75,8 @@ static Value *widen_holds(Widener *w, const Op *op) {
   Value *mask = NULL;
   FOR_EACH (original, op->dims) {
     const Dim *d = mapped_dim(&w->mapping, original), *slope = dim_slope(d, w->lane);
-    if (!slope || !dim_is_constant(slope) || llabs(slope->constant) > INT32_MAX) return give_up(w);
+    if (!slope || !dim_is_constant(slope) || llabs(slope->constant) > INT32_MAX)
+      return give_up(w, "a condition does not move evenly");
     int64_t step = llabs(slope->constant);
     // Where the sign can only change between one vector and the next, all lanes agree.
     const Dim *coarse = step ? dim_floordiv_int(d, step * w->lanes) : d;
@@ -95,7 +96,7 @@ static Value *widen_dim(Widener *w, const Op *op) {
   Builder *b = w->b;
   Element type = element_of(result(op, 0));
   const Dim *d = mapped_dim(&w->mapping, op->dims.items[0]), *slope = dim_slope(d, w->lane);
-  if (!slope || is_storage(type)) return give_up(w);
+  if (!slope || is_storage(type)) return give_up(w, "a count does not move evenly");
   Value *steps = emit_value(b, OP_IOTA, NO_VALUES, NO_DIMS, vector_type(b->ctx, type, w->lanes));
   steps = binary(b, OP_MUL, steps, as_vector(w, dim_value(b, slope, type)));
   return binary(b, OP_ADD, steps,
@@ -107,10 +108,10 @@ static Value *widen_dim(Widener *w, const Op *op) {
 static Value *widen_access(Widener *w, const Op *op) {
   Builder *b = w->b;
   bool loads = op->kind == OP_LOAD;
-  if (op->dims.count != 1) return give_up(w);
+  if (op->dims.count != 1) return give_up(w, "its buffers are not flat");
   const Dim *position = mapped_dim(&w->mapping, op->dims.items[0]);
   const Dim *stride = dim_slope(position, w->lane);
-  if (!stride || dim_is(stride, 0)) return give_up(w);
+  if (!stride || dim_is(stride, 0)) return give_up(w, "a position does not move evenly");
 
   Values operands = loads ? NO_VALUES : mapped_vectors(w, VALUES(operand(op, 0)));
   PUSH(b->ctx->arena, operands, mapped_value(&w->mapping, accessed_buffer(op)));
@@ -127,7 +128,7 @@ static Value *widen_access(Widener *w, const Op *op) {
 
 static Values widen_region(Widener *w, const Region *region) {
   widen_ops(w, region);
-  return w->cost->impossible ? NO_VALUES : mapped_vectors(w, region->last->operands);
+  return w->cost->obstacle ? NO_VALUES : mapped_vectors(w, region->last->operands);
 }
 
 static Values zero_vectors(Widener *w, Values like) {
@@ -162,7 +163,7 @@ static Values widen_if(Widener *w, const Op *op) {
     Values chosen = widen_region(w, &op->regions[0]);
     begin_else(b, branch, chosen);
     Values other = widen_region(w, &op->regions[1]);
-    return end_if(b, branch, w->cost->impossible ? chosen : other);
+    return end_if(b, branch, w->cost->obstacle ? chosen : other);
   }
   Values chosen = widen_masked_arm(w, &op->regions[0], condition), joined = {0};
   Values other = widen_masked_arm(w, &op->regions[1], unary(b, OP_NOT, condition));
@@ -182,7 +183,7 @@ static Values widen_for(Widener *w, const Op *op) {
 
 static void widen_control(Widener *w, const Op *op) {
   if (count_symbols(op->results) || any_varies(w, op->dims)) {
-    give_up(w);
+    give_up(w, "the bounds of an inner loop differ from lane to lane");
     return;
   }
   Values results = op->kind == OP_IF ? widen_if(w, op) : widen_for(w, op);
@@ -207,12 +208,13 @@ static Value *widen_simple(Widener *w, const Op *op) {
   }
   case OP_HOLDS: return widen_holds(w, op);
   case OP_DIM: return widen_dim(w, op);
-  default: return give_up(w);
+  default:
+    return give_up(w, arena_printf(w->b->ctx->arena, "%s has no vector form", op->info->name));
   }
 }
 
 static void widen_ops(Widener *w, const Region *region) {
-  for (const Op *op = region->first; op != region->last && !w->cost->impossible; op = op->next) {
+  for (const Op *op = region->first; op != region->last && !w->cost->obstacle; op = op->next) {
     w->b->location = op->location;
     if (!varies(w, op)) {
       clone_op(w->b, op, &w->mapping);
@@ -239,12 +241,12 @@ static bool is_scalar_code(const Op *loop) {
 
 Values widen_body(Builder *b, const Op *loop, Lanes lanes, Values carried, WideningCost *cost) {
   Widener w = {b, {.ctx = b->ctx}, NULL, lanes.count, NULL, cost};
-  if (!is_scalar_code(loop)) give_up(&w);
+  if (!is_scalar_code(loop)) give_up(&w, "it allocates, calls or has vectors");
   w.lane = variable_index(b->ctx, SHAPE(number(b, lanes.count))).at[0];
   Value *mask = w.mask = lanes.active ? lane_mask(&w, lanes.active) : NULL;
   map_flow(&w.mapping, body_of(loop)->args, DIMS(dim_add(lanes.first, w.lane)), carried);
   Values next = widen_region(&w, body_of(loop));
-  if (cost->impossible) return carried;
+  if (cost->obstacle) return carried;
   for (int k = 0; k < next.count && mask; k++)
     next.items[k] = choose(b, mask, next.items[k], carried.items[k]);
   return next;

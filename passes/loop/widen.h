@@ -5,9 +5,9 @@
 
 /// What widening has found. One of these serves all the copies made of a loop.
 typedef struct WideningCost {
-  bool impossible;
-  int gathers;    // accesses whose lanes are not neighbours
-  int arithmetic; // on vectors
+  const char *obstacle; // why the loop cannot be widened, or NULL
+  int gathers;          // accesses whose lanes are not neighbours
+  int arithmetic;       // on vectors
 } WideningCost;
 
 typedef struct Lanes {

@@ -65,6 +65,12 @@ typedef struct cairn_site_info {
   const char *message; // {} is a number, {t} an element type and {{ a brace; may be empty
 } cairn_site_info;
 
+/// What the compiler did not do for a kernel, and why.
+typedef struct cairn_remark {
+  int32_t kernel; // a position among the description's
+  const char *text;
+} cairn_remark;
+
 /// An entry of the model's metadata.
 typedef struct cairn_property {
   const char *key, *value;
@@ -91,6 +97,8 @@ typedef struct cairn_description {
   size_t plan_size;
   int32_t string_count;       // 0 unless the model works with strings
   const char *const *strings; // those that it holds, by handle
+  int32_t remark_count;
+  const cairn_remark *remarks; // in the order of their kernels
 } cairn_description;
 
 /// Reads an artifact of any kind and for any target, without loading it. NULL on failure.

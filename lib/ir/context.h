@@ -44,9 +44,11 @@ typedef struct Diagnostic {
 
 /// What a pass did not do, and why; see ir/remark.h.
 typedef struct Remark {
+  const Op *module;
   const Location *location;
-  const char *function; // that the op was in
-  const char *text;
+  const char *function; // that the op was in, once kernels are functions; else NULL
+  const char *subject;  // the op's name
+  const char *text;     // what follows the subject
 } Remark;
 
 typedef struct Cleanup {

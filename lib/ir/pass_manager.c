@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "ir/print.h"
+#include "ir/remark.h"
 #include "ir/verify.h"
 
 // --- Reading a pipeline
@@ -156,9 +157,7 @@ static void sign_remarks(const PassManager *manager, Context *ctx, int first, co
     r->text = arena_printf(ctx->arena, "%s [%s]", r->text, pass->name);
     if (!manager->remarks) continue;
     Text line = {.arena = ctx->arena};
-    if (r->location && r->location->line && !r->location->node)
-      text_printf(&line, "%s: ", location_text(ctx, r->location));
-    text_printf(&line, "remark: %s\n", r->text);
+    print_remark(&line, ctx, r);
     if (!map_get_text(&seen, text_string(&line))) log_text(manager, ctx, &line);
     map_put_text(ctx->arena, &seen, text_string(&line), r);
   }

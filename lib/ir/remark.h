@@ -5,3 +5,5 @@
 
 /// The text follows the name of the op's node: remark(op, "is not vectorized: %s", reason).
 void remark(const Op *op, const char *pattern, ...) PRINTF_LIKE(2, 3);
+/// As a line of the log.
+void print_remark(Text *out, Context *ctx, const Remark *remark);

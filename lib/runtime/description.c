@@ -134,6 +134,15 @@ static const cairn_site_info *read_sites(Reader *r, int32_t *count) {
   return sites;
 }
 
+static const cairn_remark *read_remarks(Reader *r, int32_t *count) {
+  cairn_remark *remarks = begin_list(r, count, sizeof *remarks);
+  for (int k = 0; k < *count; k++) {
+    remarks[k].kernel = (int32_t)read_number(r, 0, r->description->public.kernel_count - 1);
+    remarks[k].text = read_text(r);
+  }
+  return remarks;
+}
+
 static void read_body(Reader *r, cairn_description *d) {
   d->compiler_version = read_text(r);
   d->name = read_text(r);
@@ -155,6 +164,8 @@ static void read_body(Reader *r, cairn_description *d) {
   d->strings = read_texts(r, &d->string_count);
   d->plan_size = (size_t)read_count(r);
   d->plan = r->at;
+  r->at += d->plan_size;
+  if (bytes_left(r)) d->remarks = read_remarks(r, &d->remark_count);
 }
 
 static cairn_description *parse_first(const void *bytes, size_t size, cairn_reason *why) {

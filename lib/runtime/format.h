@@ -13,6 +13,7 @@
 //   sites     a list of: where, message
 //   strings   a list of texts
 //   plan      a list of bytes, see plan.h
+//   remarks   a list of: kernel, text. Release 0.1.0 ends before it
 //
 // An artifact for several CPUs has one description after another, the most capable CPU first.
 //

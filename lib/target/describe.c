@@ -6,6 +6,7 @@
 #include "dialect/target.h"
 #include "runtime/format.h"
 #include "target/artifact.h"
+#include "target/remarks.h"
 
 static void write_number(Text *out, int64_t number) {
   for (int k = 0; k < NUMBER_SIZE; k++)
@@ -86,6 +87,15 @@ static void write_kernels(Text *out, Ops traces) {
   }
 }
 
+static void write_remarks(Text *out, const Catalog *catalog) {
+  KernelRemarks remarks = kernel_remarks(catalog);
+  write_number(out, remarks.count);
+  FOR_EACH (remark, remarks) {
+    write_number(out, remark.kernel);
+    write_text(out, remark.text);
+  }
+}
+
 static void write_origin(Text *out, const Artifact *artifact, Target target) {
   const Recipe *recipe = &artifact->recipe;
   Text cpus = {.arena = out->arena};
@@ -124,6 +134,7 @@ static void write_body(Text *out, const Catalog *catalog) {
   size_t size = plan && plan->bytes ? plan->size : 0;
   write_number(out, (int64_t)size);
   if (size) text_append_bytes(out, plan->bytes, size);
+  write_remarks(out, catalog);
 }
 
 Text describe_artifact(const Artifact *artifact) {

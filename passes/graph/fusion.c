@@ -10,6 +10,7 @@
 #include "passes/graph/fusion.h"
 
 #include "ir/clone.h"
+#include "ir/remark.h"
 
 /// Keeps kernels, and the recursion over them, small.
 enum { MOST_OPS = 96 };
@@ -50,19 +51,20 @@ static bool is_better_host(const Group *a, const Group *b) {
 }
 
 /// A group that has a user stays where it is, so all that the op needs must be ready there.
-static bool can_host(const Group *group, const Op *op, Groups producers, int barrier) {
-  if (group->ops.count >= MOST_OPS) return false;
-  if (op->kind == OP_REDUCE && is_anchor(group->domain.root)) return false;
+static const char *why_not_host(const Group *group, const Op *op, Groups producers, int barrier) {
+  if (group->ops.count >= MOST_OPS) return "that kernel is full";
+  if (op->kind == OP_REDUCE && is_anchor(group->domain.root)) return "that is a product";
   // A cache is extended in place, which work on all of it would defeat.
   const Op *root = group->domain.root;
-  if (root->kind == OP_CONCAT && !operand(root, 0)->op) return false;
-  if (!group->is_used) return true;
+  if (root->kind == OP_CONCAT && !operand(root, 0)->op) return "that may grow in place";
+  if (!group->is_used) return NULL;
   FOR_EACH (other, producers)
-    if (other->order > group->order) return false;
-  return group->order > barrier;
+    if (other->order > group->order) return "that is needed before another operand is ready";
+  return group->order > barrier ? NULL : "that is needed before a check or control flow";
 }
 
-static Group *find_host(Op *op, Groups producers, int barrier) {
+/// If there is none, `why_not` is the best producer's reason.
+static Group *find_host(Op *op, Groups producers, int barrier, const char **why_not) {
   for (int k = 0; k < producers.count; k++) {
     for (int j = k + 1; j < producers.count; j++) {
       Group *other = producers.items[j];
@@ -71,7 +73,9 @@ static Group *find_host(Op *op, Groups producers, int barrier) {
       producers.items[k] = other;
     }
     Group *group = producers.items[k];
-    if (can_host(group, op, producers, barrier) && place_op(&group->domain, op)) return group;
+    const char *objection = why_not_host(group, op, producers, barrier);
+    if (!objection && place_op(&group->domain, op)) return group;
+    if (!k) *why_not = objection ? objection : "it repeats or moves the elements";
   }
   return NULL;
 }
@@ -85,10 +89,12 @@ static void group_forward(Fusion *fusion, bool alone) {
     Groups producers = producers_of(fusion, op);
     Group *host = NULL;
     if (computes_tensor(op)) {
-      host = alone ? NULL : find_host(op, producers, barrier);
+      const char *why_not = NULL;
+      host = alone ? NULL : find_host(op, producers, barrier, &why_not);
       if (!host) {
         host = NEW(arena, Group);
         host->domain = open_domain(op);
+        host->why_not_forward = why_not;
         PUSH(arena, fusion->groups, host);
       }
       if (!host->is_used) {
@@ -179,6 +185,18 @@ static bool packs_as_it_goes(const Op *anchor, const Value *value) {
   return anchor->kind != OP_WINOGRAD || is_integer(element_of(value));
 }
 
+static const char *why_not_inline(const Group *group, Handover h, bool is_plain) {
+  if (!h.reader) return "no single kernel makes all the uses of it";
+  if (group->ops.count + h.reader->ops.count > MOST_OPS) return "that kernel is full";
+  if (!h.is_direct && (h.uses.count > 1 || h.uses.items[0].may_repeat))
+    return "an element may be read more than once";
+  if (!is_plain && is_anchor(h.reader->domain.root)) return "a product's loops must stay vectors";
+  FOR_EACH (use, h.uses)
+    if (is_anchor(use.user) && !packs_as_it_goes(use.user, h.value))
+      return "a product reads this operand from memory";
+  return NULL;
+}
+
 static bool inline_into_reader(Fusion *fusion, Group *group) {
   bool is_plain = true;
   FOR_EACH (op, group->ops) {
@@ -186,13 +204,9 @@ static bool inline_into_reader(Fusion *fusion, Group *group) {
     is_plain = is_plain && has_trait(op, ELEMENTWISE);
   }
   Handover h = find_handover(fusion, group);
-  if (!h.reader || group->ops.count + h.reader->ops.count > MOST_OPS) return false;
-  if (!h.is_direct && (h.uses.count > 1 || h.uses.items[0].may_repeat)) return false;
-  if (!is_plain && is_anchor(h.reader->domain.root)) return false; // it might not vectorize
-  FOR_EACH (use, h.uses)
-    if (is_anchor(use.user) && !packs_as_it_goes(use.user, h.value)) return false;
-  merge_into(fusion, group, h.reader);
-  return true;
+  group->why_not_backward = why_not_inline(group, h, is_plain);
+  if (!group->why_not_backward) merge_into(fusion, group, h.reader);
+  return group->is_gone;
 }
 
 // --- Attention
@@ -203,31 +217,35 @@ static bool hands_over_domain(const Group *group, Handover h) {
          shapes_equal(*position_in(&group->domain, h.value), group->domain.variables);
 }
 
-static void join_attention(Fusion *fusion, Group *scores) {
+/// Returns NULL if it has joined them, or if the group is no matmul.
+static const char *join_attention(Fusion *fusion, Group *scores) {
   FOR_EACH (op, scores->ops)
-    if (is_anchor(op) && (op != scores->domain.root || op->kind != OP_MATMUL)) return;
-  if (!is_anchor(scores->domain.root)) return;
+    if (is_anchor(op) && (op != scores->domain.root || op->kind != OP_MATMUL)) return NULL;
+  if (!is_anchor(scores->domain.root)) return NULL;
   Handover first = find_handover(fusion, scores);
-  if (!hands_over_domain(scores, first)) return;
+  if (!hands_over_domain(scores, first)) return "its scores are moved, or are also used elsewhere";
   Group *rows = first.reader;
   if (rows->domain.row_axis != rows->domain.shape.rank - 1 ||
       !shapes_equal(rows->domain.shape, scores->domain.shape))
-    return;
+    return "its scores are not reduced along their rows";
   Handover second = find_handover(fusion, rows);
-  if (!hands_over_domain(rows, second) || second.uses.count != 1) return;
+  if (!hands_over_domain(rows, second) || second.uses.count != 1)
+    return "its probabilities are moved, or are also used elsewhere";
   Op *last = second.uses.items[0].user;
-  if (last->kind != OP_MATMUL || operand(last, 0) != second.value) return;
+  if (last->kind != OP_MATMUL || operand(last, 0) != second.value)
+    return "its probabilities are not the left side of that";
 
   Domain joined = open_domain(scores->domain.root);
   FOR_EACH (op, scores->domain.members)
     if (op != joined.root) place_op(&joined, op);
   FOR_EACH (op, rows->domain.members)
-    if (!place_op(&joined, op)) return;
+    if (!place_op(&joined, op)) return "the work between them does not fit one loop";
   FOR_EACH (use, first.uses)
-    if (!position_in(&joined, result(use.user, 0))) return;
+    if (!position_in(&joined, result(use.user, 0))) return "its scores are read in another order";
   merge_into(fusion, scores, rows);
   merge_into(fusion, rows, second.reader);
   second.reader->domain = joined;
+  return NULL;
 }
 
 // --- Widening
@@ -265,6 +283,41 @@ static void leave_widening_to_reader(Fusion *fusion, Group *group, const Value *
   group->ops.count = kept;
 }
 
+// --- Remarks
+
+static Groups readers_of(const Fusion *fusion, const Group *group) {
+  Groups readers = {0};
+  FOR_EACH (op, group->ops) {
+    Uses uses = uses_outside(fusion, group, result(op, 0));
+    FOR_EACH (use, uses)
+      if (group_of(fusion, use.user)) PUSH(fusion->ctx->arena, readers, group_of(fusion, use.user));
+  }
+  return readers;
+}
+
+/// Whether a reduction reads the group, and a matmul reads that.
+static bool resembles_attention(const Fusion *fusion, const Group *scores) {
+  Groups middle = readers_of(fusion, scores);
+  FOR_EACH (rows, middle) {
+    Groups last = rows->domain.root->kind == OP_REDUCE ? readers_of(fusion, rows) : (Groups){0};
+    FOR_EACH (group, last)
+      if (group->domain.root->kind == OP_MATMUL) return true;
+  }
+  return false;
+}
+
+/// A product or a reduction needs a kernel anyway, but elementwise work is then a pass over memory.
+static void remark_on_group(const Fusion *fusion, const Group *group) {
+  const Op *root = group->domain.root;
+  if (group->why_not_attention && resembles_attention(fusion, group))
+    remark(root, "is not fused with the next matmul as attention: %s", group->why_not_attention);
+  if (!has_trait(root, ELEMENTWISE) || !group->why_not_backward) return;
+  if (group->why_not_forward)
+    remark(root, "is not fused with what computes its operand: %s", group->why_not_forward);
+  if (readers_of(fusion, group).count)
+    remark(root, "is not fused with what reads it: %s", group->why_not_backward);
+}
+
 void form_groups(Fusion *fusion, bool alone) {
   group_forward(fusion, alone);
   if (alone) return;
@@ -274,9 +327,11 @@ void form_groups(Fusion *fusion, bool alone) {
     if (group && group->place == op) inline_into_reader(fusion, group);
   }
   FOR_EACH (group, fusion->groups)
-    if (!group->is_gone) join_attention(fusion, group);
+    if (!group->is_gone) group->why_not_attention = join_attention(fusion, group);
   FOR_EACH (group, fusion->groups) {
     Values outputs = group->is_gone ? (Values){0} : group_outputs(fusion, group);
     FOR_EACH (output, outputs) leave_widening_to_reader(fusion, group, output);
   }
+  FOR_EACH (group, fusion->groups)
+    if (!group->is_gone) remark_on_group(fusion, group);
 }

@@ -12,6 +12,9 @@ struct Group {
   bool is_used;   // from outside, so that it can no longer move down
   bool is_gone;   // into another group
   Values outputs; // once the groups are final
+
+  // For remarks. NULL where there was nothing to join.
+  const char *why_not_forward, *why_not_backward, *why_not_attention;
 };
 
 typedef struct Fusion {

@@ -18,6 +18,8 @@ enum {
   MOST_RUNS = 100000000,
   MOST_TRACED_RUNS = 10,
   NODE_COLUMNS = 100,
+  REMARK_COLUMN = 12,
+  LEAST_PERCENT_FOR_REMARKS = 1,
 };
 
 /// Figures are for one call of the model.
@@ -126,7 +128,13 @@ static void print_nodes(const cairn_kernel_info *kernel) {
   }
 }
 
-static void print_profile(const Measurement *measurement) {
+static void print_remarks(const cairn_description *description, int kernel) {
+  for (int k = 0; k < description->remark_count; k++)
+    if (description->remarks[k].kernel == kernel)
+      printf("%*sremark: %s\n", REMARK_COLUMN, "", label(description->remarks[k].text).text);
+}
+
+static void print_profile(const cairn_description *description, const Measurement *measurement) {
   int width = (int)strlen("kernel");
   double total = 0;
   for (int i = 0; i < measurement->row_count; i++) {
@@ -142,6 +150,7 @@ static void print_profile(const Measurement *measurement) {
            row->gflops_per_second, row->gigabytes_per_second, width, label(row->kernel->name).text);
     print_nodes(row->kernel);
     putchar('\n');
+    if (100 * row->share >= LEAST_PERCENT_FOR_REMARKS) print_remarks(description, row->position);
   }
   printf("%10.4f in %d kernel%s\n", total, measurement->row_count, plural(measurement->row_count));
 }
@@ -156,10 +165,10 @@ static void print_text(const Session *session, const Measurement *measurement) {
          percentile(measurement, 50), measurement->runs, plural(measurement->runs), threads,
          plural(threads), percentile(measurement, 0), percentile(measurement, 90),
          percentile(measurement, 99), percentile(measurement, 100));
-  if (measurement->rows) print_profile(measurement);
+  if (measurement->rows) print_profile(description, measurement);
 }
 
-static void add_row(Json kernels, const KernelRow *row) {
+static void add_row(Json kernels, const cairn_description *description, const KernelRow *row) {
   Json kernel = json_object(kernels, NULL);
   json_text(kernel, "name", row->kernel->name);
   json_integer(kernel, "position", row->position);
@@ -169,6 +178,7 @@ static void add_row(Json kernels, const KernelRow *row) {
   json_real(kernel, "share", row->share);
   json_real(kernel, "gflops_per_second", row->gflops_per_second);
   json_real(kernel, "gigabytes_per_second", row->gigabytes_per_second);
+  json_remarks(kernel, description, row->position);
 }
 
 static bool print_json(const Session *session, const Measurement *measurement, Problem *problem) {
@@ -184,7 +194,8 @@ static bool print_json(const Session *session, const Measurement *measurement, P
   json_integer(root, "threads", cairn_pool_workers(session->pool));
   if (measurement->rows) {
     Json kernels = json_array(root, "kernels");
-    for (int i = 0; i < measurement->row_count; i++) add_row(kernels, &measurement->rows[i]);
+    for (int i = 0; i < measurement->row_count; i++)
+      add_row(kernels, session->model.description, &measurement->rows[i]);
   }
   return json_finish(root, stdout, problem);
 }
@@ -220,7 +231,7 @@ const Command bench_command = {
                "  cairn bench model.onnx --inputs sample.npz --runs 100 --threads 1 --json\n",
     .options = OPTIONS(
         INPUT_OPTIONS, {"runs", "N", "how many calls to time. Default: about a second's worth"},
-        {"profile", NULL, "also time each kernel, and name the nodes fused into it"},
+        {"profile", NULL, "also time each kernel, and give its nodes and its remarks"},
         {"trace", "FILE", "also write a timeline of a few calls, which Perfetto opens"},
         THREADS_OPTION, JSON_OPTION),
     .run = bench,

@@ -168,6 +168,7 @@ static void add_kernels(Json array, const cairn_description *description) {
     json_texts(kernel, "nodes", info->nodes, info->node_count);
     Json sources = json_array(kernel, "sources");
     for (int i = 0; i < info->source_count; i++) json_integer(sources, NULL, info->sources[i]);
+    json_remarks(kernel, description, k);
   }
 }
 

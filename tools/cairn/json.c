@@ -52,6 +52,13 @@ void json_real(Json parent, const char *key, double value) {
   add(parent, key, cJSON_CreateNumber(value));
 }
 
+void json_remarks(Json parent, const cairn_description *description, int kernel) {
+  Json array = json_array(parent, "remarks");
+  for (int k = 0; k < description->remark_count; k++)
+    if (description->remarks[k].kernel == kernel)
+      json_text(array, NULL, description->remarks[k].text);
+}
+
 bool json_finish(Json root, FILE *file, Problem *problem) {
   char *text = *root.failed ? NULL : cJSON_Print(root.node);
   cJSON_Delete(root.node);

@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "cairn/runtime.h"
 #include "message.h"
 
 /// An object or an array, to be added to.
@@ -24,6 +25,8 @@ void json_text(Json parent, const char *key, const char *text);
 void json_texts(Json parent, const char *key, const char *const *texts, int count);
 void json_integer(Json parent, const char *key, int64_t value);
 void json_real(Json parent, const char *key, double value);
+/// Adds "remarks", the texts of those on the kernel at this position.
+void json_remarks(Json parent, const cairn_description *description, int kernel);
 
 /// Prints it, and frees it.
 bool json_finish(Json root, FILE *file, Problem *problem);

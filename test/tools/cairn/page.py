@@ -23,6 +23,10 @@ def rendered(page):
 def test_the_page_follows_the_real_plan():
     model = onnx.load(ROOT / "docs" / "examples" / "digits" / "digits.onnx")
     model.graph.node[0].name = NAME
+    # Nothing can be fused with this, so it has a remark.
+    first = model.graph.node[0]
+    model.graph.node.insert(0, onnx.helper.make_node("Exp", first.input[:1], ["powers"]))
+    model.graph.node[1].input[0] = "powers"
     artifact = Artifact(model)
     page, timings = artifact.folder / "page.html", artifact.folder / "timings.json"
     timings.write_text(cairn("bench", artifact.path, "--profile", "--json", "--runs=3"))
@@ -37,6 +41,9 @@ def test_the_page_follows_the_real_plan():
     assert len(re.findall(r'<span class="time"[^>]*>[\d.e-]+ ms', shown)) == len(facts["kernels"])
     assert shown.count('<path d="M120') == sum(len(k["sources"]) for k in facts["kernels"]) > 0
     assert f">{html.escape(NAME, quote=False)}" in shown
+    remarks = [text for kernel in facts["kernels"] for text in kernel["remarks"]]
+    drawn = shown[: shown.index('<script id="facts"')]
+    assert remarks and all(html.escape(text, quote=False) in drawn for text in remarks)
 
     timings.write_text("{}")
     refused(lambda: cairn("inspect", artifact.path, "--html", page, "--timings", timings), "bench")

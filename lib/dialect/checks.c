@@ -1,6 +1,7 @@
 #include "dialect/checks.h"
 
 #include "dialect/arith.h"
+#include "dialect/precision.h"
 
 static const char *plural(int count) { return count == 1 ? "" : "s"; }
 
@@ -123,4 +124,10 @@ bool check_call(const Op *op, Values operands, Values results) {
     PUSH(arena, returned, value_create(mapped_type(&inward, value->type)));
   Dims symbols = in_legal_module(op) ? end->dims : mapped_dims(&inward, end->dims);
   return check_flow(op, "its results", &outward, results, symbols, returned);
+}
+
+bool check_precision(const Op *op) {
+  if (op->kind == OP_NODE || precision_of(op, op) != PRECISION_COUNT) return true;
+  return invalid(op, "has the unknown precision '%s'; there are f32, int16, bf16 and int8",
+                 get_text(op, "precision"));
 }

@@ -35,3 +35,5 @@ bool check_call(const Op *op, Values operands, Values results);
 
 /// `index`, or in a legal module the integer that stands for it.
 bool is_symbol_type(const Op *op, const Type *type);
+/// If the op has the attribute {precision}.
+bool check_precision(const Op *op);

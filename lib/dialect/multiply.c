@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#include "dialect/arith.h"
+#include "dialect/graph.h"
+#include "ir/clone.h"
 
 const Multiply FMA = {.name = "fma"};
 
@@ -46,3 +47,21 @@ Value *multiply_with(Builder *b, const Multiply *m, Value *left, Value *right, V
 }
 
 const Multiply *multiply_of(const Op *dot) { return multiply_named(get_text(dot, "instruction")); }
+
+static Value *with_whole_lanes(Builder *b, Value *x, int axis) {
+  int packed = element_bytes(I32) / element_bytes(element_of(x));
+  Shape shape = shape_of(x);
+  shape.at[axis] = dim_mul_int(dim_ceildiv_int(shape.at[axis], packed), packed);
+  return view_filled(b, x, shape, identity_index(b->ctx, shape.rank), (Scalar){0});
+}
+
+Value *narrow_product(Builder *b, const Op *like, Value *left, Value *right) {
+  left = with_whole_lanes(b, left, rank_of(left) - 1);
+  right = with_whole_lanes(b, right, rank_of(right) - 2);
+  Op *copy = clone_op(b, like, &(Mapping){.ctx = b->ctx});
+  set_operands(copy, VALUES(left, right));
+  Value *sums = result(copy, 0);
+  sums->type = type_with_element(sums->type, is_float(element_of(left)) ? F32 : I32);
+  sums->name = NULL;
+  return sums;
+}

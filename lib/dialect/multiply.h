@@ -33,3 +33,6 @@ const Multiply *narrow_multiply(Element left);
 Value *multiply_with(Builder *b, const Multiply *m, Value *left, Value *right, Value *sum);
 /// That of a loop.dot.
 const Multiply *multiply_of(const Op *dot);
+
+/// The matmul or convolution `like`, of these narrow sides, whose depth it pads to whole lanes.
+Value *narrow_product(Builder *b, const Op *like, Value *left, Value *right);

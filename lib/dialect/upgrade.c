@@ -43,6 +43,10 @@ void upgrade_op(Op *op, int64_t version) {
     remove_attr(op, "legal");
     set_level(op, LEVEL_LEGAL);
   }
+  if (op->kind == OP_MODULE && has_attr(op, "bf16")) {
+    remove_attr(op, "bf16");
+    set_text(op, "precision", "bf16");
+  }
   VEC(Attr) attrs = {0};
   FOR_EACH (attr, op->attrs) PUSH(op->ctx->arena, attrs, attr);
   FOR_EACH (attr, attrs) {

@@ -199,7 +199,7 @@ bool verify_core_op(Op *op) {
   }
   if (!check_dim_count(op, 0)) return false;
   switch (op->kind) {
-  case OP_MODULE: return verify_module_op(op) && check_level(op);
+  case OP_MODULE: return verify_module_op(op) && check_level(op) && check_precision(op);
   case OP_FUNC: return verify_func(op);
   case OP_IF: return verify_if(op);
   case OP_BIND: return check_integer(op, "operand", operand_type(op, 0)) && check_symbol_result(op);

@@ -147,6 +147,7 @@ static bool verify_conv(const Op *op) {
 /// Panels end in their width, which the tile's code depends on.
 static bool check_panels(const Op *op, const Dim *panels, const Dim *columns) {
   const Dim *width = dim_floordiv_int(size_of(operand(op, 1), -1), packed_in_lane(op));
+  if (op->operands.count > 2) width = size_of(operand(op, 2), -1);
   if (!dim_is_constant(width) || width->constant < 1 || width->constant > 256)
     return invalid(op, "needs panels of a fixed width from 1 to 256");
   return !dim_proves_different(panels, dim_ceildiv(columns, width)) ||
@@ -167,6 +168,16 @@ static bool verify_product(const Op *op) {
          check_result(op, shape_join(shape_slice(left, 0, rank - 1), SHAPE(columns)));
 }
 
+static bool check_rounded_planes(const Op *op, Shape planes) {
+  const Dim *width = size_of(operand(op, 2), -1);
+  const Dim *pairs = dim_exact_div(size_of(operand(op, 0), 3), dim_constant(op->ctx, 2));
+  if (!pairs || element_of(operand(op, 0)) != F32)
+    return invalid(op, "rounds only f32, with an even number of channels");
+  Shape codes = shape_join(planes, SHAPE(pairs, dim_mul_int(width, 2)));
+  return check_agrees(op, "operand", operand_type(op, 1), tensor_type(op->ctx, I16, codes)) &&
+         check_operand(op, 2, shape_join(planes, SHAPE(dim_constant(op->ctx, 1), width)));
+}
+
 static bool verify_winograd(const Op *op) {
   const Value *x = operand(op, 0), *panels = operand(op, 1), *y = result(op, 0);
   int64_t tile = get_int(op, "tile");
@@ -176,8 +187,10 @@ static bool verify_winograd(const Op *op) {
     return invalid(op, "takes images of rank 4: f32, or i16 with a {tile} of 2");
   if (!check_multiplies(op) || !check_dim_count(op, 2)) return false;
   Shape planes = shape_of_ints(op->ctx, is_exact ? INTS(3, 3) : INTS((tile + 2) * (tile + 2)));
+  planes = shape_join(SHAPE(size_of(panels, 0)), planes);
   Shape plane = SHAPE(dim_floordiv_int(size_of(x, 3), packed_in_lane(op)), size_of(panels, -1));
-  return check_operand(op, 1, shape_join(shape_join(SHAPE(size_of(panels, 0)), planes), plane)) &&
+  return (op->operands.count > 2 ? check_rounded_planes(op, planes)
+                                 : check_operand(op, 1, shape_join(planes, plane))) &&
          check_panels(op, size_of(panels, 0), size_of(y, 3)) &&
          check_result(op, SHAPE(size_of(x, 0), size_of(y, 1), size_of(y, 2), size_of(y, 3)));
 }
@@ -246,7 +259,7 @@ static bool verify_graph_call(const Op *op) {
 }
 
 bool verify_graph_op(Op *op) {
-  if (!check_tensors(op)) return false;
+  if (!check_tensors(op) || !check_precision(op)) return false;
   switch (op->kind) {
   case OP_GRAPH_CALL: return verify_graph_call(op);
   case OP_NODE: return true;

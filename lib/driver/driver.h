@@ -12,7 +12,8 @@ struct cairn_options {
   ImportOptions import;
   Texts typical_names;
   Ints typical_sizes;
-  bool no_alloc, poison_memory, bf16;
+  bool no_alloc, poison_memory;
+  const char *precision;
   const char *triple, *cpu, *name, *pipeline, *tuning, *weights_file, *codegen; // NULL unless set
   const char *record;  // those that shape the code, as on a command line; NULL if none was set
   PassManager manager; // this and what follows it do not shape the code

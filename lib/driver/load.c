@@ -76,7 +76,7 @@ static bool apply_hints(const cairn_options *options, Op *module) {
   if (options->name) set_text(module, "name", options->name);
   if (options->codegen && entry_function(module))
     set_text(entry_function(module), "codegen", options->codegen);
-  if (options->bf16) set_flag(module, "bf16");
+  if (options->precision) set_text(module, "precision", options->precision);
   if (options->no_alloc) set_flag(module, "no_alloc");
   if (options->poison_memory) set_flag(module, "poison_memory");
   if (!options->tuning) return true;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "dialect/precision.h"
 #include "driver/driver.h"
 
 typedef struct Option Option;
@@ -134,9 +135,15 @@ static bool set_opt_level(cairn_options *options, const Option *option, const ch
 }
 
 static bool set_precision(cairn_options *options, const Option *option, const char *value) {
-  options->bf16 = !strcmp(value, "bf16");
-  return options->bf16 || !strcmp(value, "f32") ||
-         refuse_value(options, option, value, "there is no such precision");
+  Precision precision = precision_named(value);
+  if (precision == PRECISION_COUNT)
+    return refuse_value(options, option, value, "there is no such precision");
+  if (precision == PRECISION_INT8)
+    return refuse_value(options, option, value,
+                        "few models bear that in every layer; `cairn tune --max-error` finds the "
+                        "layers that do");
+  options->precision = precision_name(precision);
+  return true;
 }
 
 static bool set_output(cairn_options *options, const Option *option, const char *value) {
@@ -182,9 +189,7 @@ static const Option OPTIONS[] = {
     {{"all-outputs", NULL, "Makes every value of the model an output"},
      set_flag_field,
      FIELD(import.all_outputs)},
-    {{"precision", "f32|bf16", "With bf16, products by weights may round their factors"},
-     set_precision,
-     0},
+    {{"precision", "f32|int16|bf16", "What products may round their factors to"}, set_precision, 0},
     {{"tuning", "RECORD", "Uses what `cairn tune` measured"}, set_text_field, FIELD(tuning)},
     {{"no-alloc", NULL, "Refuses a node that would need the allocator"},
      set_flag_field,

@@ -20,11 +20,16 @@ int64_t tensor_bytes(const Value *value) {
          element_bytes(element_of(value));
 }
 
-bool stays_narrow(const Constants *constants, const Value *value) {
+bool outgrows_source(const Constants *constants, const Value *value, Element element) {
   enum { SMALL = 1 << 15, FORMULA = 1 << 12, TABLE = 1 << 20 };
-  if (!is_constant(constants, value) || !is_tensor(value->type)) return false;
-  int64_t bytes = tensor_bytes(value), source = source_bytes(constants, value);
+  int64_t bytes = tensor_bytes(value) / element_bytes(element_of(value)) * element_bytes(element);
+  int64_t source = source_bytes(constants, value);
   return bytes > (source <= FORMULA ? TABLE : SMALL) && bytes > source * 3 / 2;
+}
+
+bool stays_narrow(const Constants *constants, const Value *value) {
+  return is_constant(constants, value) && is_tensor(value->type) &&
+         outgrows_source(constants, value, element_of(value));
 }
 
 /// Inside a branch or a loop, a check that would fail may never be reached.

@@ -6,7 +6,7 @@
 //    computed where it is read.
 // 3. Attention: a matmul, work on its rows, and a matmul of those rows become one group.
 // 4. Widening: a value that a group would store widened, such as a dequantised one, is stored
-//    narrow and widened where it is read.
+//    narrow and widened where it is read. So is one that is quickly made of another that is stored.
 #include "passes/graph/fusion.h"
 
 #include "ir/clone.h"
@@ -182,7 +182,7 @@ static void merge_into(Fusion *fusion, Group *group, Group *reader) {
 /// Of the products' operands, only a right side may be computed as it is packed.
 static bool packs_as_it_goes(const Op *anchor, const Value *value) {
   if (anchor->kind == OP_CONV || source_tensor(operand(anchor, 0)) == value) return false;
-  return anchor->kind != OP_WINOGRAD || is_integer(element_of(value));
+  return anchor->kind != OP_WINOGRAD || is_integer(element_of(operand(anchor, 0)));
 }
 
 static const char *why_not_inline(const Group *group, Handover h, bool is_plain) {
@@ -250,19 +250,27 @@ static const char *join_attention(Fusion *fusion, Group *scores) {
 
 // --- Widening
 
-/// The group's ops that make `output` from a narrower value and do nothing else, last first.
+static bool has_one_user(const Value *value) {
+  FOR_EACH (user, value->users)
+    if (user != value->users.items[0]) return false;
+  return true;
+}
+
+/// The group's ops that make `output` from a narrower value or another output, and do nothing else,
+/// last first.
 static Ops widening_ops(const Fusion *fusion, const Group *group, const Value *output) {
   enum { LONGEST = 4 }; // cast, subtract the zero point, cast, scale
   Ops ops = {0};
   for (Op *op = output->op; ops.count < LONGEST; op = operand(op, 0)->op) {
     if (op == group->domain.root || !has_trait(op, ELEMENTWISE) || scalar_cost(op) > 1 ||
-        result(op, 0)->users.count != 1 || group_of(fusion, operand(op, 0)->op) != group)
+        !has_one_user(result(op, 0)) || group_of(fusion, operand(op, 0)->op) != group)
       break;
-    for (int k = 1; k < op->operands.count; k++)
-      if (group_of(fusion, source_tensor(operand(op, k))->op)) return (Ops){0};
+    FOR_EACH (other, op->operands)
+      if (other != operand(op, 0) && group_of(fusion, source_tensor(other)->op)) return (Ops){0};
     PUSH(fusion->ctx->arena, ops, op);
-    if (op->kind == OP_CAST &&
-        element_bytes(element_of(operand(op, 0))) < element_bytes(element_of(output)))
+    int from = element_bytes(element_of(operand(op, 0))), to = element_bytes(element_of(output));
+    if ((op->kind == OP_CAST && from < to) ||
+        (from <= to && uses_outside(fusion, group, operand(op, 0)).count))
       return ops;
   }
   return (Ops){0};

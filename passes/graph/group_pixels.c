@@ -7,6 +7,7 @@
 //
 // Each pixel's filters are the same weights, shifted along a window that is that much wider.
 #include "dialect/access.h"
+#include "dialect/precision.h"
 #include "dialect/target.h"
 #include "passes/analysis/constants.h"
 #include "passes/passes.h"
@@ -55,6 +56,7 @@ static Value *in_groups(Builder *b, const Op *op, int64_t pixels) {
     PUSH(b->ctx->arena, window.strides, k < space - 1 ? get_ints(op, "strides").items[k] : pixels);
   window.result.at[space - 1] = dim_ceildiv_int(width, pixels);
   Value *groups = conv(b, operand(op, 0), shifted_weights(b, operand(op, 1), pixels), window, 1);
+  inherit_choices(groups->op, op);
   shape.at[space] = dim_mul_int(window.result.at[space - 1], pixels);
   return slice(b, reshape(b, groups, shape), space, number(b, 0), width);
 }

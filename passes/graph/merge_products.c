@@ -8,6 +8,7 @@
 // The threads then meet once, and have more tasks to share. Two products are left apart: they are
 // a gate and what it gates, of which one is better computed in the other's epilogue.
 #include "dialect/access.h"
+#include "dialect/precision.h"
 #include "ir/clone.h"
 #include "passes/passes.h"
 
@@ -29,7 +30,7 @@ typedef struct Branch {
 static bool is_stored(Value *x) { return defined_by(source_tensor(x), OP_DATA); }
 
 static bool can_merge(const Op *op) {
-  return op->kind == OP_MATMUL && rank_of(operand(op, 1)) == 2 && !op->attrs.count &&
+  return op->kind == OP_MATMUL && rank_of(operand(op, 1)) == 2 &&
          element_of(operand(op, 1)) == F32 && is_stored(operand(op, 1)) &&
          result(op, 0)->users.count;
 }
@@ -103,6 +104,7 @@ static void merge(Ops products) {
     PUSH(b.ctx->arena, weights, copy_here(&b, operand(op, 1)));
   }
   Value *all = matmul(&b, operand(products.items[0], 0), concat(&b, weights, 1));
+  inherit_choices(all->op, products.items[0]);
   for (int step = 0; step < STEP_COUNT; step++)
     all = apply_step(&b, all, branches, products.count, step);
   const Dim *first = number(&b, 0);

@@ -10,7 +10,6 @@
 // Σ (x - zx)(w - zw) = Σ x w - zx Σ w - zw Σ (x - zx).
 #include "dialect/access.h"
 #include "dialect/multiply.h"
-#include "ir/clone.h"
 #include "ir/remark.h"
 #include "passes/analysis/constants.h"
 #include "passes/analysis/domain.h"
@@ -101,13 +100,6 @@ static Value *per_column(Builder *b, Value *x) { return same_along(b, x, rank_of
 
 // --- Building the product
 
-static Value *with_whole_lanes(Builder *b, Value *x, int axis) {
-  int packed = element_bytes(I32) / element_bytes(element_of(x));
-  Shape shape = shape_of(x);
-  shape.at[axis] = dim_mul_int(dim_ceildiv_int(shape.at[axis], packed), packed);
-  return view_filled(b, x, shape, identity_index(b->ctx, shape.rank), (Scalar){0});
-}
-
 /// Whether the codes, as i8, lie within ±64. Quantisers make them so with `reduce_range`.
 static bool has_spare_bit(Value *codes) {
   const Op *data = defined_by(source_tensor(codes), OP_DATA);
@@ -131,18 +123,6 @@ static const Multiply *multiply_for(const Narrower *n, Element left, bool has_sm
 static Value *hold_back(const Narrower *n, const char *reason) {
   remark(n->op, "is not multiplied in narrow integers: %s", reason);
   return NULL;
-}
-
-static Value *narrow_product(Narrower *n, Value *left, Value *right) {
-  Builder *b = &n->b;
-  left = with_whole_lanes(b, left, rank_of(left) - 1);
-  right = with_whole_lanes(b, right, rank_of(right) - 2);
-  Op *copy = clone_op(b, n->op, &(Mapping){.ctx = b->ctx});
-  set_operands(copy, VALUES(left, right));
-  Value *sums = result(copy, 0);
-  sums->type = type_with_element(sums->type, is_float(element_of(left)) ? F32 : I32);
-  sums->name = NULL;
-  return sums;
 }
 
 /// Casts where the elements are stored, and moves them afterwards.
@@ -197,7 +177,7 @@ static Value *byte_product(Narrower *n, const Multiply *m, Factor x, Factor w) {
       w_range.low == w_range.high && w_range.low == (element_of(w.codes) == U8 ? BYTE_SHIFT : 0);
   if (!x_zero || !w_zero || (is_conv && (x_range.low != x_range.high || !is_symmetric)))
     return NULL;
-  Value *sums = narrow_product(n, left.codes, right.codes);
+  Value *sums = narrow_product(b, n->op, left.codes, right.codes);
   if (m->needs_small_weights) set_flag(sums->op, "small_weights");
   if (is_conv) set_int(sums->op, "fill", x_range.low + shift_into(x.codes, m->left));
   sums = less_product(b, sums, x_zero,
@@ -227,22 +207,12 @@ static Value *integer_product(Narrower *n) {
     if (!multiply_for(n, I16, false))
       return hold_back(n, "the target has no instruction that suits it");
     Value *left = centered(b, x, I16);
-    sums = narrow_product(n, left, centered(b, w, I16));
+    sums = narrow_product(b, n->op, left, centered(b, w, I16));
     if (n->op->kind == OP_CONV) set_flag(sums->op, "centered_bytes");
   }
   if (!x_scale) return sums;
   Value *scale = binary(b, OP_MUL, broadcast_to(b, x_scale, shape_of(w_scale)), w_scale);
   return binary(b, OP_MUL, cast(b, sums, F32), broadcast_to(b, scale, shape_of(y)));
-}
-
-/// Without instructions for it, only the weights are rounded, which halves what is read.
-static Value *rounded_product(Narrower *n) {
-  Builder *b = &n->b;
-  Value *weights = cast_at_source(b, operand(n->op, 1), BF16);
-  if (multiply_for(n, BF16, false))
-    return narrow_product(n, cast_at_source(b, operand(n->op, 0), BF16), weights);
-  set_operand(n->op, 1, cast(b, copy_tensor(b, weights), F32));
-  return NULL;
 }
 
 static void narrow_products(PassRun *run) {
@@ -258,16 +228,13 @@ static void narrow_products(PassRun *run) {
     n.op = op;
     n.b = builder_before(op);
     Value *y = integer_product(&n);
-    if (!y && has_attr(run->module, "bf16") && element_of(operand(op, 0)) == F32 &&
-        !stays_narrow(&constants, operand(op, 1)))
-      y = rounded_product(&n);
     if (y) replace_op(op, y);
   }
 }
 
 const Pass narrow_products_pass = {
     .name = "narrow-products",
-    .summary = "Multiply quantised tensors in 8 or 16 bits, and others in bf16 if that is allowed",
+    .summary = "Multiply quantised tensors in 8 or 16 bits",
     .takes = AT(GRAPH),
     .options = {{"any-target", 0, "do so even where the products have no instructions"}},
     .run = narrow_products,

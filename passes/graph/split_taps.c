@@ -7,6 +7,7 @@
 //
 // Each tap covers just the outputs for which it lands inside the input, and no padded copy is made.
 #include "dialect/access.h"
+#include "dialect/precision.h"
 #include "dialect/target.h"
 #include "passes/analysis/domain.h"
 #include "passes/passes.h"
@@ -78,6 +79,7 @@ static Value *share_of(Builder *b, const Op *op, Reach reach) {
   }
   window.dilations = window.strides;
   Value *share = conv(b, view(b, x, shape, source), weights, window, get_int(op, "groups"));
+  inherit_choices(share->op, op);
   return view_filled(b, share, shape_of(result(op, 0)), place, (Scalar){0});
 }
 

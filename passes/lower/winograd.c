@@ -6,6 +6,9 @@
 //
 // Integer weights are transformed there too, so that they stay narrow in memory. Doubling that
 // transform clears its halves, and the sums come out as exactly four times the true ones.
+//
+// With rounded weights, each patch's row of each plane is rounded to i16 at a unit of its own.
+#include "passes/analysis/rounding.h"
 #include "passes/lower/microkernel.h"
 #include "passes/lower/sides.h"
 #include "passes/lower/tasks.h"
@@ -31,7 +34,8 @@ typedef struct Winograd {
   const Dim *first_patch, *patch_count; // of the current task
   Value *inputs, *products;             // [plane, patch, channel or filter]
   Value *weights;                       // [plane, channel, filter], if the task transforms them
-  const Dim *plane, *first_row;         // of the current tile
+  Value *unrounded, *units; // [plane, channel] and [patch, plane], if the task rounds its inputs
+  const Dim *panel, *plane, *first_row; // of the current tile
 } Winograd;
 
 // --- The transforms
@@ -158,11 +162,45 @@ static void transform_patch(Winograd *w, const Dim *patch, Index corner, bool at
     Line row;
     for (int j = 0; j < w->m.span; j++) row[j] = columns[j][i];
     transform_input_line(b, &w->m, row);
-    for (int j = 0; j < w->m.span; j++)
-      store_packed(w, row[j], w->inputs, input_offset(w, number(b, i * w->m.span + j), patch),
-                   channel.i);
+    for (int j = 0; j < w->m.span; j++) {
+      const Dim *plane = number(b, i * w->m.span + j);
+      if (w->units)
+        store(b, row[j], w->unrounded, SHAPE(plane, channel.i));
+      else
+        store_packed(w, row[j], w->inputs, input_offset(w, plane, patch), channel.i);
+    }
   }
   end_for(b, channel, NO_VALUES);
+}
+
+/// In three sweeps over the planes, so that the roots and the divisions are on vectors too.
+static void round_patch(Winograd *w, const Dim *patch) {
+  Builder *b = &w->l->b;
+  const Dim *planes = size_of(w->units, 1);
+  Value *squares = local_buffer(b, F64, SHAPE(planes)),
+        *scales = local_buffer(b, F32, SHAPE(planes));
+  For plane = begin_count(b, LOOP_SERIAL, planes);
+  For channel = begin_for(b, LOOP_REDUCTION, number(b, 0), w->channels,
+                          VALUES(constant_real(b, scalar_type(b->ctx, F64), 0)));
+  Value *square = square_of(b, load(b, w->unrounded, SHAPE(plane.i, channel.i)));
+  Values sum = end_for(b, channel, VALUES(binary(b, OP_ADD, square, channel.carried.items[0])));
+  store(b, sum.items[0], squares, SHAPE(plane.i));
+  end_for(b, plane, NO_VALUES);
+
+  plane = begin_count(b, LOOP_INDEPENDENT, planes);
+  Value *unit = unit_of_row(b, load(b, squares, SHAPE(plane.i)), w->channels->constant);
+  store(b, unit, w->units, SHAPE(patch, plane.i));
+  store(b, scale_of_unit(b, unit), scales, SHAPE(plane.i));
+  end_for(b, plane, NO_VALUES);
+
+  plane = begin_count(b, LOOP_SERIAL, planes);
+  Value *scale = load(b, scales, SHAPE(plane.i));
+  channel = begin_count(b, LOOP_INDEPENDENT, w->channels);
+  Value *x = load(b, w->unrounded, SHAPE(plane.i, channel.i));
+  store_packed(w, round_to_codes(b, x, scale, NULL, I16, (Interval){0}), w->inputs,
+               input_offset(w, plane.i, patch), channel.i);
+  end_for(b, channel, NO_VALUES);
+  end_for(b, plane, NO_VALUES);
 }
 
 static void transform_inputs(Winograd *w) {
@@ -181,6 +219,7 @@ static void transform_inputs(Winograd *w) {
   begin_else(b, branch, NO_VALUES);
   transform_patch(w, patch.i, corner, true);
   end_if(b, branch, NO_VALUES);
+  if (w->units) round_patch(w, patch.i);
   end_for(b, patch, NO_VALUES);
 }
 
@@ -227,17 +266,23 @@ static void transform_outputs(Winograd *w, const Dim *panel) {
 static void put_product(void *data, const Dim *row, const Dim *column, Value *sum) {
   Winograd *w = data;
   Builder *b = &w->l->b;
-  store(b, sum, w->products,
-        SHAPE(dim_add(product_offset(w, w->plane, dim_add(w->first_row, row)), column)));
+  const Dim *patch = dim_add(w->first_row, row);
+  if (w->units) {
+    Value *unit = element(w->l, operand(w->op, 2), SHAPE(w->panel, w->plane, number(b, 0), column));
+    sum = binary(b, OP_MUL, binary(b, OP_MUL, cast(b, sum, F32), unit),
+                 load(b, w->units, SHAPE(patch, w->plane)));
+  }
+  store(b, sum, w->products, SHAPE(dim_add(product_offset(w, w->plane, patch), column)));
 }
 
 static void multiply_planes(Winograd *w, const Dim *panel) {
   Builder *b = &w->l->b;
   Tile *t = &w->tile;
   int64_t planes = (int64_t)w->m.span * w->m.span;
-  const Dim *weights = dim_mul_int(w->channels, t->width);
+  const Dim *steps = t->depth.at[0], *weights = dim_mul_int(steps, t->width);
   For plane = begin_count(b, LOOP_SERIAL, number(b, planes));
   For tile = begin_count(b, LOOP_SERIAL, w->split.tiles);
+  w->panel = panel;
   w->plane = plane.i;
   w->first_row = take_rows(b, t, w->split, tile.i);
   t->left_offset = input_offset(w, plane.i, w->first_row);
@@ -245,7 +290,7 @@ static void multiply_planes(Winograd *w, const Dim *panel) {
                                : dim_mul(dim_add(dim_mul_int(panel, planes), plane.i), weights);
   if (w->streams_weights)
     t->prefetch.position = dim_add(dim_add(t->right_offset, weights),
-                                   dim_mul(dim_mul(tile.i, w->channels), t->prefetch.step));
+                                   dim_mul(dim_mul(tile.i, steps), t->prefetch.step));
   emit_tile(w->l, t);
   end_for(b, tile, NO_VALUES);
   end_for(b, plane, NO_VALUES);
@@ -256,12 +301,16 @@ static void multiply_planes(Winograd *w, const Dim *panel) {
 static void alloc_planes(Winograd *w) {
   Builder *b = &w->l->b;
   const Dim *planes = number(b, (int64_t)w->m.span * w->m.span), *zero = number(b, 0);
-  Element narrow = element_of(operand(w->op, 0));
+  Element narrow = element_of(operand(w->op, 1));
   w->inputs = alloc_buffer(b, narrow, SHAPE(dim_mul_int(input_offset(w, planes, zero), w->packed)));
   w->tile.left = as_packed(b, w->inputs, w->packed);
   w->products =
       alloc_buffer(b, element_of(result(w->op, 0)), SHAPE(product_offset(w, planes, zero)));
-  if (w->packed == 1) return;
+  if (w->op->operands.count > 2) {
+    w->unrounded = alloc_buffer(b, F32, SHAPE(planes, dim_add_int(w->channels, PLANE_PADDING)));
+    w->units = alloc_buffer(b, F32, SHAPE(number(b, w->block_size), planes));
+  }
+  if (element_of(operand(w->op, 0)) == F32) return;
   w->weights =
       alloc_buffer(b, narrow, SHAPE(dim_mul_int(weight_offset(w, planes, zero), w->packed)));
   w->tile.right = as_packed(b, w->weights, w->packed);
@@ -288,7 +337,8 @@ static void describe(Winograd *w) {
                    .columns = number(b, width),
                    .epilogue = {put_product, w, true}};
   w->block_size = s->row_block;
-  w->streams_weights = w->packed == 1 && s->row_block > s->height;
+  if (w->op->operands.count > 2) w->tile.right = as_packed(b, w->tile.right, w->packed);
+  w->streams_weights = element_of(y) == F32 && s->row_block > s->height;
 }
 
 void emit_winograd(Lowering *l, const LoopBody *body) {
@@ -311,7 +361,7 @@ void emit_winograd(Lowering *l, const LoopBody *body) {
   w.split = split_rows(b, &w.tile, w.patch_count);
   if (w.streams_weights)
     w.tile.prefetch =
-        plan_prefetch(l, &w.tile, w.split.tiles, dim_mul_int(w.channels, w.tile.width));
+        plan_prefetch(l, &w.tile, w.split.tiles, dim_mul_int(w.tile.depth.at[0], w.tile.width));
   transform_inputs(&w);
   Range own = name_piece(b, panels, tasks.pieces, tasks.piece);
   For panel = begin_for(b, LOOP_SERIAL, own.begin, own.end, NO_VALUES);

@@ -33,4 +33,4 @@ static void propose(const Site *site, Candidates *candidates) {
   PUSH(site->op->ctx->arena, *candidates, s);
 }
 
-const ScheduleKind attention_schedule = {"attention", objection, propose, NULL};
+const ScheduleKind attention_schedule = {"attention", objection, propose, .pack = NULL};

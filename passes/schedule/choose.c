@@ -4,7 +4,7 @@
 
 #include "ir/remark.h"
 #include "ir/verify.h"
-#include "passes/schedule/schedule.h"
+#include "passes/schedule/round_factors.h"
 #include "support/integer.h"
 
 static const ScheduleKind *const KINDS[] = {
@@ -74,27 +74,27 @@ void write_schedule(Op *op, const Schedule *schedule) {
 
 // --- Choosing
 
-static Candidates gather_candidates(const Site *site) {
-  Candidates all = {0};
+static void gather_candidates(const Site *site, Candidates *all) {
   bool wants_loops = site->is_plain && !loops_schedule.objection(site);
   for (int k = 0; k < COUNT_OF(KINDS); k++) {
     const ScheduleKind *kind = KINDS[k], *given = site->given.kind;
+    if (site->rounding && !kind->can_round) continue;
     if (kind != given && (kind == site->barred || (wants_loops && kind != &loops_schedule)))
       continue;
     const char *objection = kind->objection(site);
-    if (objection && (given ? kind == given : *objection))
+    if (objection && !site->rounding && (given ? kind == given : *objection))
       remark(site->op, "does not get the %s schedule: %s", kind->name,
              *objection ? objection : "that is for other work");
-    int first = all.count;
-    if (!objection) kind->propose(site, &all);
-    for (int j = first; j < all.count; j++) all.items[j].kind = kind;
+    int first = all->count;
+    if (!objection) kind->propose(site, all);
+    for (int j = first; j < all->count; j++) all->items[j].kind = kind;
   }
-  return all;
 }
 
-/// The given kind counts most, and then the given algorithm.
+/// The given kind counts most, then the given algorithm, and then the given instruction.
 static int agreement(const Schedule *candidate, const Schedule *given) {
-  return 2 * (candidate->kind == given->kind) + (given_or(candidate->m, 1) == given->m);
+  return 4 * (candidate->kind == given->kind) + 2 * (given_or(candidate->m, 1) == given->m) +
+         (given->multiply && candidate->multiply == given->multiply);
 }
 
 static bool is_better(const Schedule *a, const Schedule *b, const Schedule *given) {
@@ -145,11 +145,20 @@ Schedule choose_schedule(Site *site) {
   site->target = target_of(site->module);
   site->target.l1_bytes = (int)(site->target.l1_bytes * given_or(site->given.cache, ALL) / ALL);
   site->target.l2_bytes = (int)(site->target.l2_bytes * given_or(site->given.cache, ALL) / ALL);
-  Candidates all = gather_candidates(site);
+  Candidates all = {0};
+  Multiplies roundings = find_roundings(site);
+  gather_candidates(site, &all);
+  FOR_EACH (rounding, roundings) {
+    site->rounding = rounding;
+    gather_candidates(site, &all);
+  }
+  site->rounding = NULL;
   if (!all.count) invalid(op, "has no schedule that can compute it\n  --remarks says why");
   if (op->ctx->failed) return (Schedule){0};
   sort_candidates(all, &site->given);
   if (has_attr(site->module, "alternatives")) list_alternatives(site, all);
+  if (roundings.count && !site->given.kind && !rounds_factors(op, all.items))
+    remark(op, "stays in f32: rounding its factors would cost more than it saves");
   remark_on_changes(op, all.items);
   write_schedule(op, all.items);
   return *all.items;

@@ -30,4 +30,4 @@ static Value *pack(Builder *b, const Site *site, const Schedule *schedule) {
   return NULL;
 }
 
-const ScheduleKind depthwise_schedule = {"depthwise", objection, propose, pack};
+const ScheduleKind depthwise_schedule = {"depthwise", objection, propose, .pack = pack};

@@ -2,6 +2,7 @@
 // the right side. It has the three cache blocks of BLIS, along the depth, the panels and the rows.
 #include "passes/schedule/contraction.h"
 #include "passes/schedule/panels.h"
+#include "passes/schedule/round_factors.h"
 #include "passes/schedule/tile_shape.h"
 #include "passes/schedule/unfold.h"
 #include "support/integer.h"
@@ -38,9 +39,7 @@ static double cycles_of(const Site *site, const Value *right) {
     rows *= (double)typical_size(site->module, y.at[k]);
   for (int k = 0; k < rank_of(right); k++)
     weights *= (double)typical_size(site->module, size_of(right, k));
-  // Narrow weights are so few bytes that reading them does not count.
-  return overlapped_cycles(site->target, rows * weights,
-                           element_of(right) == F32 ? 4 * weights : 0);
+  return product_cycles(site, rows * weights, weights) + rounding_cycles(site);
 }
 
 static void propose_layouts(const Site *site, Schedule base, Candidates *candidates) {
@@ -123,4 +122,4 @@ static void propose(const Site *site, Candidates *candidates) {
   for (int k = first; k < candidates->count; k++) choose_blocks(site, &c, &candidates->items[k]);
 }
 
-const ScheduleKind direct_schedule = {"direct", objection, propose, pack};
+const ScheduleKind direct_schedule = {"direct", objection, propose, pack, .can_round = true};

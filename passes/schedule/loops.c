@@ -12,4 +12,4 @@ static void propose(const Site *site, Candidates *candidates) {
   PUSH(site->op->ctx->arena, *candidates, (Schedule){.cost = INFINITY});
 }
 
-const ScheduleKind loops_schedule = {"loops", objection, propose, NULL};
+const ScheduleKind loops_schedule = {"loops", objection, propose, .pack = NULL};

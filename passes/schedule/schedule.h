@@ -28,8 +28,9 @@ typedef struct Site {
   bool is_plain;              // it gets plain loops if they can compute it
 
   // Set by `choose_schedule`.
-  Schedule given; // by a tuning record, an embedder, the text, or the graph level
-  Target target;  // with as much of the caches as that allows
+  Schedule given;           // by a tuning record, an embedder, the text, or the graph level
+  Target target;            // with as much of the caches as that allows
+  const Multiply *rounding; // while candidates are proposed that round f32 factors for it
 } Site;
 
 struct ScheduleKind {
@@ -40,6 +41,7 @@ struct ScheduleKind {
   void (*propose)(const Site *site, Candidates *candidates);
   /// If set, lays out the operands at the graph level. Returns what replaces the op, or NULL.
   Value *(*pack)(Builder *b, const Site *site, const Schedule *schedule);
+  bool can_round; // it also proposes candidates for a site's {rounding}
 };
 #define NOT_ITS_WORK ""
 

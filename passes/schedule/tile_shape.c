@@ -131,6 +131,8 @@ int packed_width(const Op *op, const Multiply *multiply) {
 const Multiply *choose_multiply(const Site *site) {
   const Op *op = site->op;
   Element left = element_of(operand(op, 0));
+  if (site->rounding) return site->rounding;
+  if (op->kind == OP_WINOGRAD) left = element_of(operand(op, 1));
   if (left == element_of(result(op, 0))) return &FMA;
   bool is_small = has_attr(op, "small_weights");
   const Multiply *given = site->given.multiply, *best = find_multiply(site->target, left, is_small);

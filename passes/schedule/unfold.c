@@ -12,8 +12,7 @@ static Unfolded unfold_matmul(Builder *b, const Op *op) {
   return (Unfolded){left, .right = broadcast_to(b, right, shape_join(SHAPE(one), shape_of(right)))};
 }
 
-/// The part of the zero-padded input that the windows cover.
-static Value *padded_input(Builder *b, const Op *op) {
+Value *padded_input(Builder *b, const Op *op) {
   Value *x = operand(op, 0);
   Shape shape = shape_of(x);
   Index source = identity_index(b->ctx, shape.rank);
@@ -23,8 +22,7 @@ static Value *padded_input(Builder *b, const Op *op) {
     shape.at[k + 1] = dim_add_int(dim_add(last, op->dims.items[k]), 1);
     source.at[k + 1] = dim_sub(source.at[k + 1], op->dims.items[k]);
   }
-  return as_left_side(b, op,
-                      view_filled(b, x, shape, source, get_scalar(op, "fill", element_of(x))));
+  return view_filled(b, x, shape, source, get_scalar(op, "fill", element_of(x)));
 }
 
 static Unfolded unfold_conv(Builder *b, const Op *op) {
@@ -43,7 +41,7 @@ static Unfolded unfold_conv(Builder *b, const Op *op) {
                               dim_axis(b->ctx, group_axis + 1 + space)));
   Shape windows =
       shape_join(shape_slice(shape_of(y), 0, space + 1), shape_join(SHAPE(groups), depth));
-  Value *left = view(b, padded_input(b, op), windows, source);
+  Value *left = view(b, as_left_side(b, op, padded_input(b, op)), windows, source);
 
   const Dim *filters = dim_floordiv(size_of(y, -1), groups);
   source = shape_slice(identity_index(b->ctx, space + 3), 1, space + 3);

@@ -11,3 +11,5 @@ typedef struct Unfolded {
 
 /// A convolution's left side is a sliding view of its padded input, so there is no im2col.
 Unfolded unfold_product(Builder *b, const Op *module, const Op *op);
+/// The part of a convolution's padded input that its windows cover.
+Value *padded_input(Builder *b, const Op *op);

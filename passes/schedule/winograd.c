@@ -2,6 +2,7 @@
 // patch of m x m pixels, and has that many weights where the direct product has nine.
 #include "passes/schedule/operands.h"
 #include "passes/schedule/panels.h"
+#include "passes/schedule/round_factors.h"
 #include "passes/schedule/tile_shape.h"
 #include "passes/schedule/winograd_matrices.h"
 #include "support/integer.h"
@@ -10,6 +11,8 @@ enum {
   FEWEST_CHANNELS = 8,
   MOST_EXACT_CHANNELS = INT32_MAX / 4 / (9 * 255 * 255),
   TRANSFORM_OPS = 12, // for each point of an input or an output
+  ROUNDING_OPS = 4,
+  UNIT_OPS = 16, // on whole vectors, for each row of a plane
   LARGE_BLOCK_TILES = 4,
   TILES_TO_AMORTIZE_TRANSFORM = 10,
 };
@@ -26,7 +29,7 @@ static bool is_dense_three_by_three(const Op *op) {
 static const char *objection(const Site *site) {
   const Op *op = site->op;
   if (op->kind == OP_WINOGRAD) {
-    bool is_stored = is_integer(element_of(operand(op, 1))) || defined_by(operand(op, 1), OP_READ);
+    bool is_stored = is_integer(element_of(operand(op, 0))) || defined_by(operand(op, 1), OP_READ);
     return is_stored ? NULL : "its weights are not in memory";
   }
   if (!site->constants || !is_dense_three_by_three(op)) return NOT_ITS_WORK;
@@ -34,6 +37,8 @@ static const char *objection(const Site *site) {
   int64_t channels = size_of(weights, -2)->constant;
   if (element_of(weights) != F32 && (element_of(weights) != I16 || !has_attr(op, "centered_bytes")))
     return NOT_ITS_WORK;
+  // The transforms magnify the error, which leaves too little of anything narrower.
+  if (site->rounding && (site->rounding->left != I16 || channels % 2)) return NOT_ITS_WORK;
   if (op->dims.count > 2) return "it has more than two spatial axes";
   if (!is_constant(site->constants, weights)) return "its weights are not constant";
   if (channels < FEWEST_CHANNELS) return "it has too few channels to pay for the transforms";
@@ -51,14 +56,16 @@ static double cycles_of(const Site *site, int m) {
   double points = (m + 2) * (m + 2), patches = 1;
   for (int axis = 1; axis <= 2; axis++)
     patches *= (double)ceil_div(typical_size(site->module, size_of(result(site->op, 0), axis)), m);
-  return overlapped_cycles(
-      site->target, patches * points * (channels * filters + TRANSFORM_OPS * (channels + filters)),
-      element_of(weights) == F32 ? 4 * points * channels * filters : 0);
+  double rows = patches * points, others = TRANSFORM_OPS * (channels + filters);
+  if (site->rounding)
+    others += ROUNDING_OPS * (channels + filters) + UNIT_OPS * target_lanes(site->target, F32);
+  return product_cycles(site, rows * channels * filters, points * channels * filters) +
+         overlapped_cycles(site->target, rows * others, 0);
 }
 
 static void propose_layouts(const Site *site, Schedule base, Candidates *candidates) {
   const Value *y = result(site->op, 0);
-  for (base.m = 2; base.m <= (base.multiply == &FMA ? 4 : 2); base.m += 2) {
+  for (base.m = 2; base.m <= (element_of(y) == F32 ? 4 : 2); base.m += 2) {
     const Dim *patches = size_of(y, 0);
     for (int axis = 1; axis <= 2; axis++)
       patches = dim_mul(patches, dim_ceildiv_int(size_of(y, axis), base.m));
@@ -92,10 +99,14 @@ static Value *pack(Builder *b, const Site *site, const Schedule *schedule) {
   const Op *op = site->op;
   Value *x = with_dense_channels(b, operand(op, 0)), *weights = operand(op, 1);
   if (element_of(weights) == F32) weights = transformed_weights(b, weights, (int)schedule->m);
-  weights = cut_into_panels(b, site->constants, weights, 0,
-                            tile_width(site->target, op, schedule->vectors),
-                            multiply_depth(schedule->multiply));
-  Value *y = emit_value(b, OP_WINOGRAD, VALUES(x, weights), op->dims, result(op, 0)->type);
+  Columns rounded = {weights, NULL};
+  if (rounds_factors(op, schedule)) rounded = round_columns(b, weights, 1, schedule->multiply);
+  int width = tile_width(site->target, op, schedule->vectors);
+  Values operands = VALUES(x, cut_into_panels(b, site->constants, rounded.codes, 0, width,
+                                              multiply_depth(schedule->multiply)));
+  if (rounded.units)
+    PUSH(b->ctx->arena, operands, cut_into_panels(b, site->constants, rounded.units, 0, width, 1));
+  Value *y = emit_value(b, OP_WINOGRAD, operands, op->dims, result(op, 0)->type);
   set_int(y->op, "tile", schedule->m);
   return y;
 }
@@ -110,10 +121,11 @@ static void propose(const Site *site, Candidates *candidates) {
     return;
   }
   // Weights that do not stay in the cache are worth reading less often, for larger blocks.
-  int64_t bytes = 4 * typical_size(site->module, shape_product(op->ctx, shape_of(operand(op, 1))));
-  int tiles = base.multiply != &FMA               ? TILES_TO_AMORTIZE_TRANSFORM
-              : bytes > site->target.l2_bytes / 2 ? LARGE_BLOCK_TILES
-                                                  : 1;
+  int64_t bytes = element_bytes(element_of(operand(op, 1))) *
+                  typical_size(site->module, shape_product(op->ctx, shape_of(operand(op, 1))));
+  int tiles = is_integer(element_of(operand(op, 0))) ? TILES_TO_AMORTIZE_TRANSFORM
+              : bytes > site->target.l2_bytes / 2    ? LARGE_BLOCK_TILES
+                                                     : 1;
   int first = candidates->count;
   propose_tiles(site, base, NULL, size_of(result(op, 0), 3), candidates);
   for (Schedule *s = candidates->items + first; s < candidates->items + candidates->count; s++) {
@@ -122,4 +134,4 @@ static void propose(const Site *site, Candidates *candidates) {
   }
 }
 
-const ScheduleKind winograd_schedule = {"winograd", objection, propose, pack};
+const ScheduleKind winograd_schedule = {"winograd", objection, propose, pack, .can_round = true};

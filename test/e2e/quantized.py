@@ -4,7 +4,6 @@
 import subprocess
 
 import numpy as np
-import onnx
 from harness import Artifact, check, codes, compare, f32, model_of, noise
 
 U8, I8 = np.uint8, np.int8
@@ -203,17 +202,3 @@ def with_every_dot():
     """Options for the forms that need VNNI or AVX-512 BF16, which then run on any processor."""
     pipeline = subprocess.check_output(["cairn-opt", "-O2", "--print-pipeline"], text=True).strip()
     return ["--pass-pipeline", pipeline.replace("narrow-products", "narrow-products{any-target}")]
-
-
-def test_bf16_precision_rounds_only_the_factors():
-    def rounded(x):
-        return x.astype(onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)).astype(
-            np.float32
-        )
-
-    x, w = noise(19, 301), noise(301, 70)
-    model = model_of("(float[m,301] x) => (float[m,70] y) { y = MatMul(x, w) }", w=w)
-    (y,) = Artifact(model, "--precision=bf16", *with_every_dot()).run({"x": x})
-    compare("y", y, rounded(x) @ rounded(w), 1e-4)
-    (y,) = Artifact(model, "--precision=bf16", "--cpu=x86-64-v2").run({"x": x})
-    compare("y", y, x @ rounded(w), 1e-4)

@@ -6,7 +6,7 @@
 
 const char *kind_text(DatumKind kind) {
   static const char *const texts[] = {"a tensor", "a sequence", "an optional tensor",
-                                      "an optional sequence"};
+                                      "an optional sequence", "a map"};
   return texts[kind];
 }
 
@@ -25,6 +25,8 @@ Value *condition_of(Builder *b, Value *tensor) {
 void add_values(Arena *arena, Values *values, Datum datum) {
   if (datum.tensor) PUSH(arena, *values, datum.tensor);
   if (datum.present) PUSH(arena, *values, datum.present);
+  if (datum.keys) PUSH(arena, *values, datum.keys);
+  if (datum.values) PUSH(arena, *values, datum.values);
   if (!datum.sequence) return;
   FOR_EACH (item, datum.sequence->items) PUSH(arena, *values, item);
   if (!datum.sequence->table) return;
@@ -38,6 +40,7 @@ void add_values(Arena *arena, Values *values, Datum datum) {
 // --- Forms
 
 Form form_of(Datum datum) {
+  if (datum.kind == DATUM_MAP) return (Form){datum.kind, likeness_of(datum.values)};
   return (Form){datum.kind, datum.tensor ? likeness_of(datum.tensor) : datum.sequence->likeness};
 }
 
@@ -74,7 +77,7 @@ bool is_fixed_outside(const Dim *dim, const Op *op) {
 }
 
 Form join_forms(Builder *b, Form x, Form y, const Op *op) {
-  if ((x.kind ^ y.kind) & DATUM_SEQUENCE)
+  if ((x.kind ^ y.kind) & (DATUM_SEQUENCE | DATUM_MAP))
     refuse(b, "a value would be both %s and %s", kind_text(x.kind), kind_text(y.kind));
   Form form = {x.kind | y.kind, join_likenesses(b, x.likeness, y.likeness)};
   const Dim **sizes = form.likeness.sizes;
@@ -120,6 +123,11 @@ void add_parts(Builder *b, Values *parts, Datum datum, Form form) {
     PUSH(arena, *parts, datum.tensor ? datum.tensor : b->ctx->poison);
     return;
   }
+  if (form.kind == DATUM_MAP) {
+    PUSH(arena, *parts, datum.values);
+    PUSH(arena, *parts, datum.keys);
+    return;
+  }
   if (form.kind & DATUM_OPTIONAL) datum = optional_of(b, datum);
   const Sequence *s = datum.sequence;
   if (s->likeness.rank == NO_ITEMS) s = listed_sequence(b, form.likeness.element, NO_VALUES);
@@ -139,6 +147,8 @@ static Value *take_part(Builder *b, Values *parts) {
 Datum take_parts(Builder *b, Values *parts, Form form) {
   Value *first = take_part(b, parts);
   if (form.kind == DATUM_TENSOR) return (Datum){.tensor = first};
+  if (form.kind == DATUM_MAP)
+    return (Datum){DATUM_MAP, .keys = take_part(b, parts), .values = first};
   Datum datum = {.kind = form.kind};
   datum.sequence = packed_sequence(b, form.likeness, first, take_part(b, parts));
   if (form.likeness.rank == NO_ITEMS)

@@ -47,8 +47,8 @@ Datum optional_of(Builder *b, Datum payload);
 /// Requires an optional to be present. Other data are returned as they are.
 Datum payload_of(Builder *b, Datum datum);
 
-/// Adds the tensors that stand for the datum, which fits the form: the tensor itself, or the
-/// elements, the table and, for an optional, the flag.
+/// Adds the tensors that stand for the datum, which fits the form: the tensor itself; a map's
+/// values and keys; or the elements, the table and, for an optional, the flag.
 void add_parts(Builder *b, Values *parts, Datum datum, Form form);
 /// The reverse. It takes its tensors off the front of the list.
 Datum take_parts(Builder *b, Values *parts, Form form);

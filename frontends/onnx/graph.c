@@ -125,6 +125,8 @@ static Data import_graph(Node *node, const char *attribute, Data arguments, Data
   FOR_EACH (datum, results)
     if (!is_given(datum))
       reject(node, "its %s gives no '%s'", attribute, graph->output[datum_at]->name);
+    else if (datum.kind == DATUM_MAP)
+      unsupported(node, "its %s gives a map", attribute);
   return has_failed(node) ? (Data){0} : results;
 }
 
@@ -185,6 +187,9 @@ static Node open_node(Scope *scope, const NodeProto *proto) {
 static void apply_operator(Node *node, const Operator *row) {
   for (int k = 0; k < row->least_inputs; k++)
     if (!has_input(node, k)) reject(node, "input %d is missing", k);
+  FOR_EACH (datum, node->inputs)
+    if (datum.kind == DATUM_MAP && !row->takes_maps)
+      unsupported(node, "input %d is a map", datum_at);
   if (has_failed(node)) return;
   node->variant = row->variant;
   Data inputs = node->inputs;

@@ -74,7 +74,8 @@ static void return_outputs(Scope *scope, Op *entry, Texts names) {
     PUSH(ctx->arena, data, datum);
     add_parts(&importer->builder, &results, datum, form_of(datum));
     for (int part = 0; result_names.count < results.count; part++)
-      PUSH(ctx->arena, result_names, part_name(ctx, name, part));
+      PUSH(ctx->arena, result_names, part_name(ctx, name, datum.kind, part));
+    if (datum.kind == DATUM_MAP) declare_map(entry, name);
   }
   emit(&importer->builder, OP_RETURN, results, NO_DIMS);
   set_texts(entry, "outputs", result_names);

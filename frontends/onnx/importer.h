@@ -87,7 +87,9 @@ bool survey_model(Importer *importer);
 /// Gives the entry function its symbols and inputs, and defines the inputs in the scope.
 void declare_inputs(Scope *scope, Op *entry, const ImportOptions *options);
 /// The name of one of the tensors that stand for an input or an output; see `add_parts`.
-const char *part_name(Context *ctx, const char *name, int part);
+const char *part_name(Context *ctx, const char *name, DatumKind kind, int part);
+/// A map is two plain tensors to the runtime. This pairs them, in the module's metadata.
+void declare_map(Op *entry, const char *name);
 /// Records what the entry's tensors stand for, unless each stands for itself.
 void declare_kinds(Op *entry, const char *attribute, Data data);
 

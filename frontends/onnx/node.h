@@ -23,19 +23,25 @@
 #include "frontends/onnx/wire.h"
 
 /// An optional sequence is DATUM_OPTIONAL | DATUM_SEQUENCE.
-typedef enum DatumKind { DATUM_TENSOR, DATUM_SEQUENCE = 1, DATUM_OPTIONAL = 2 } DatumKind;
+typedef enum DatumKind {
+  DATUM_TENSOR,
+  DATUM_SEQUENCE = 1,
+  DATUM_OPTIONAL = 2,
+  DATUM_MAP = 4
+} DatumKind;
 typedef struct Sequence Sequence;
 
 /// What a name in the model stands for. A zeroed one is an input or output that is left out.
 typedef struct Datum {
   DatumKind kind;
   Value *tensor;
-  const Sequence *sequence; // of all the other kinds; see datum.h
+  const Sequence *sequence; // of a sequence or an optional; see datum.h
   Value *present;           // of an optional: a bool tensor of rank 0
+  Value *keys, *values; // of a map: two lists. Maps with the same keys have a row of values each
 } Datum;
 typedef VEC(Datum) Data;
 
-static inline bool is_given(Datum datum) { return datum.tensor || datum.sequence; }
+static inline bool is_given(Datum datum) { return datum.tensor || datum.sequence || datum.keys; }
 
 typedef struct Attribute {
   const char *name;
@@ -73,6 +79,7 @@ typedef struct Operator {
   /// For operators that compute. Inputs of a storage type, such as f16, arrive in its wide type,
   /// and outputs of the first input's wide type are rounded back.
   bool widens;
+  bool takes_maps;
   int variant; // for a function that serves several rows
 } Operator;
 

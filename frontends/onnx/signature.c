@@ -14,6 +14,7 @@ typedef struct Input {
   bool has_shape;
   Sizes sizes;              // of the tensor, or of each item
   SizeOption total, length; // of a sequence: its elements, and its items
+  Element key;              // of a map, which has a length too
   Types parts;
 } Input;
 
@@ -69,8 +70,19 @@ static bool is_placeholder(const char *name) {
   return !*name || !strcmp(name, "?") || !strcmp(name, "None") || !strcmp(name, "-1");
 }
 
+static Input declared_map(Builder *b, const ValueInfoProto *info, const char *title) {
+  const Onnx__TypeProto__Map *map = info->type->map_type;
+  Input in = {.name = info->name, .form = declared_form(b, map->value_type, title)};
+  in.key = read_element(b, map->key_type, title);
+  if (in.form.kind != DATUM_TENSOR || (in.key != STRING && !is_integer(in.key)))
+    refuse(b, "%s must map integers or strings to numbers or strings", title);
+  in.form.kind = DATUM_MAP;
+  return in;
+}
+
 static Input declared_input(Signature *s, Builder *b, const ValueInfoProto *info) {
   const char *title = arena_printf(s->ctx->arena, "input '%s'", info->name);
+  if (info->type && info->type->map_type) return declared_map(b, info, title);
   Input in = {.name = info->name, .form = declared_form(b, info->type, title)};
   if (s->ctx->failed) return in;
   const Onnx__TypeProto__Tensor *type = info->type->tensor_type;
@@ -143,7 +155,8 @@ static SizeOption new_size(Signature *s, const char *name) {
 static void name_unnamed_axes(Signature *s, Input *in) {
   Arena *arena = s->ctx->arena;
   if (in->form.kind != DATUM_TENSOR) {
-    in->total = new_size(s, arena_printf(arena, "%s_elements", in->name));
+    if (in->form.kind != DATUM_MAP)
+      in->total = new_size(s, arena_printf(arena, "%s_elements", in->name));
     in->length = new_size(s, arena_printf(arena, "%s_length", in->name));
     return;
   }
@@ -233,6 +246,12 @@ static void type_parts(Signature *s, Region *body, Input *in) {
     return;
   }
   Likeness *items = &in->form.likeness;
+  if (in->form.kind == DATUM_MAP) {
+    Shape shape = SHAPE(dim_of_size(s, body, in->length));
+    PUSH(ctx->arena, in->parts, tensor_type(ctx, items->element, shape));
+    PUSH(ctx->arena, in->parts, tensor_type(ctx, in->key, shape));
+    return;
+  }
   items->rank = in->has_shape && in->sizes.count <= MAX_RANK ? in->sizes.count : MIXED_RANKS;
   for (int k = 0; k < items->rank; k++) {
     SizeOption size = in->sizes.items[k];
@@ -245,8 +264,18 @@ static void type_parts(Signature *s, Region *body, Input *in) {
   if (in->form.kind & DATUM_OPTIONAL) PUSH(ctx->arena, in->parts, tensor_type(ctx, BOOL, NO_SHAPE));
 }
 
-const char *part_name(Context *ctx, const char *name, int part) {
-  return part ? arena_printf(ctx->arena, "%s.%s", name, part == 1 ? "table" : "present") : name;
+const char *part_name(Context *ctx, const char *name, DatumKind kind, int part) {
+  const char *ending = kind == DATUM_MAP ? "keys" : part == 1 ? "table" : "present";
+  return part ? arena_printf(ctx->arena, "%s.%s", name, ending) : name;
+}
+
+void declare_map(Op *entry, const char *name) {
+  Context *ctx = entry->ctx;
+  Texts old = get_texts(parent_op(entry), "metadata"), texts = {0};
+  FOR_EACH (text, old) PUSH(ctx->arena, texts, text);
+  PUSH(ctx->arena, texts, arena_printf(ctx->arena, "cairn.map:%s", name));
+  PUSH(ctx->arena, texts, part_name(ctx, name, DATUM_MAP, 1));
+  set_texts(parent_op(entry), "metadata", texts);
 }
 
 void declare_kinds(Op *entry, const char *attribute, Data data) {
@@ -254,8 +283,10 @@ void declare_kinds(Op *entry, const char *attribute, Data data) {
   Texts kinds = {0};
   bool all_tensors = true;
   FOR_EACH (datum, data) {
-    PUSH(entry->ctx->arena, kinds, names[datum.kind]);
-    all_tensors = all_tensors && datum.kind == DATUM_TENSOR;
+    DatumKind kind = datum.kind == DATUM_MAP ? DATUM_TENSOR : datum.kind;
+    if (datum.kind == DATUM_MAP) PUSH(entry->ctx->arena, kinds, names[kind]);
+    PUSH(entry->ctx->arena, kinds, names[kind]);
+    all_tensors = all_tensors && kind == DATUM_TENSOR;
   }
   if (!all_tensors) set_texts(entry, attribute, kinds);
 }
@@ -282,10 +313,11 @@ void declare_inputs(Scope *scope, Op *entry, const ImportOptions *options) {
     Values parts = {0};
     FOR_EACH (type, in.parts) {
       PUSH(s.ctx->arena, parts, add_arg(body_of(entry), type));
-      parts.items[type_at]->name = part_name(s.ctx, in.name, type_at);
+      parts.items[type_at]->name = part_name(s.ctx, in.name, in.form.kind, type_at);
     }
     PUSH(s.ctx->arena, data, take_parts(&importer->builder, &parts, in.form));
     define_name(scope, in.name, data.items[in_at]);
+    if (in.form.kind == DATUM_MAP) declare_map(entry, in.name);
   }
   declare_kinds(entry, "input_kinds", data);
 }

@@ -143,6 +143,9 @@ typedef enum cairn_helper {
   CAIRN_OF_NUMBER, // (bits, dtype): the text of an int64, a uint64, or a float as a float64
   CAIRN_IS_NUMBER, // (s): 1 or 0
   CAIRN_TO_NUMBER, // (s, dtype): the bits of a float64, int64 or uint64. It never fails
+  /// (s, t, from): begin << 32 | end of the longest of the next matches of the regular expression
+  /// t. With no match, both are the length of s.
+  CAIRN_SEARCH,
 } cairn_helper;
 
 /// Models of numeric tensors need none.

@@ -15,6 +15,13 @@
   X(vectors, 256)         /* and its width */                                                      \
   X(value_vectors, 4)     /* the width of attention's second product */                            \
   X(strip, 16)            /* neighbouring outputs that a depthwise convolution takes at once */    \
+  X(ways, 16)             /* walks through trees that advance in step */                           \
+  X(steps, 1 << 20)       /* that they take before they look whether all have arrived */           \
+  X(walk_level, 65)       /* of a tree, where walks start. Vectors compare those above it */       \
+  X(tile_rows, 256)       /* that go through one tree together */                                  \
+  X(few_rows, 256)        /* up to which trees advance in step, and not rows */                    \
+  X(tree_block, 1 << 30)  /* trees that stay in the cache while the tiles go by */                 \
+  X(task_walks, 1 << 30)  /* the fewest walks that are worth a task */                             \
   X(cache, 1000)          /* the percentage of the caches that the blocks below are sized for */   \
   X(depth_block, 1 << 30) /* steps along the depth that a tile takes at once */                    \
   X(panel_block, 1 << 20) /* panels that stay in the cache while the rows go by */                 \

@@ -4,13 +4,14 @@
 
 #include "support/integer.h"
 
-// Multiplies, their latency, instructions, bytes from L2, bytes from memory. The first two are
-// from the makers' optimisation guides. The others were fitted on Zen 3 and, for WIDE, Zen 4.
-static const Costs USUAL = {2, 4, 3, 28, 5};   // Skylake, Zen 3, Neoverse N1, and the default
-static const Costs WIDE = {2, 4, 3, 28, 10};   // with vectors of 512 bits
-static const Costs HASWELL = {2, 5, 3, 28, 5}; // and Zen up to 2
-static const Costs NEOVERSE_V = {4, 4, 5, 28, 10};
-static const Costs SMALL = {1, 4, 2, 8, 2}; // cores that run in order
+// Multiplies, their latency, instructions, bytes from L2, bytes from memory, the latency of a load,
+// a wrong guess. The first two are from the makers' optimisation guides, and the last two are round
+// figures. The others were fitted on Zen 3 and, for WIDE, Zen 4.
+static const Costs USUAL = {2, 4, 3, 28, 5, 5, 16}; // Skylake, Zen 3, Neoverse N1, and the default
+static const Costs WIDE = {2, 4, 3, 28, 10, 5, 16}; // with vectors of 512 bits
+static const Costs HASWELL = {2, 5, 3, 28, 5, 5, 16}; // and Zen up to 2
+static const Costs NEOVERSE_V = {4, 4, 5, 28, 10, 5, 16};
+static const Costs SMALL = {1, 4, 2, 8, 2, 3, 4}; // cores that run in order
 
 const Processor PROCESSORS[] = {
 #define PROCESSOR(architecture, name, features, l1, l2, costs)                                     \

@@ -11,6 +11,8 @@ typedef struct Costs {
   int instructions;     // that it takes in, when it shares them with another thread
   int l2_bytes;         // that it reads from its second cache
   int memory_bytes;     // and from memory
+  int load_latency;     // cycles until a load from the first cache may be used
+  int misprediction;    // cycles that a wrong guess at a branch loses
 } Costs;
 
 typedef struct Processor {

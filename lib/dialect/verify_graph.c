@@ -3,6 +3,7 @@
 
 #include "dialect/arith.h"
 #include "dialect/checks.h"
+#include "dialect/forest.h"
 #include "dialect/multiply.h"
 
 /// A product of narrow elements has other types on its right side and in its result.
@@ -281,6 +282,7 @@ bool verify_graph_op(Op *op) {
   case OP_REDUCE: return verify_reduce(op);
   case OP_SOFTMAX: return verify_softmax(op);
   case OP_MATMUL: return verify_matmul(op);
+  case OP_FOREST: return verify_forest(op);
   case OP_COPY: return check_result(op, shape_of(operand(op, 0)));
   case OP_PRODUCT: return verify_product(op);
   case OP_KERNEL: return verify_kernel(op);

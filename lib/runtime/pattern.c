@@ -1,7 +1,6 @@
 #include "runtime/pattern.h"
 
 #include <dlfcn.h>
-#include <stdbool.h>
 #include <stdlib.h>
 
 #define PCRE2_CODE_UNIT_WIDTH 8
@@ -11,11 +10,13 @@ struct Pattern {
   void *library;
   pcre2_code *code;
   pcre2_match_data *data;
+  __typeof__(pcre2_dfa_match_8) *search;
+  const PCRE2_SIZE *span; // of the last match
 };
 
 #define FUNCTION(pattern, name) ((__typeof__(name##_8) *)dlsym((pattern)->library, #name "_8"))
 
-Pattern *cairn_pattern_create(const char *expression) {
+Pattern *cairn_pattern_create(const char *expression, bool searches) {
   Pattern *p = calloc(1, sizeof *p);
   if (p) p->library = dlopen("libpcre2-8.so.0", RTLD_NOW | RTLD_LOCAL);
   if (!p || !p->library) {
@@ -23,11 +24,13 @@ Pattern *cairn_pattern_create(const char *expression) {
     return NULL;
   }
   // The last two give ^ and $ the meaning that they have in RE2.
-  uint32_t options =
-      PCRE2_ANCHORED | PCRE2_ENDANCHORED | PCRE2_UTF | PCRE2_ALT_CIRCUMFLEX | PCRE2_DOLLAR_ENDONLY;
+  uint32_t options = PCRE2_UTF | PCRE2_ALT_CIRCUMFLEX | PCRE2_DOLLAR_ENDONLY;
+  if (!searches) options |= PCRE2_ANCHORED | PCRE2_ENDANCHORED;
   p->code = FUNCTION(p, pcre2_compile)((PCRE2_SPTR)expression, PCRE2_ZERO_TERMINATED, options,
                                        &(int){0}, &(PCRE2_SIZE){0}, NULL);
   p->data = FUNCTION(p, pcre2_match_data_create)(1, NULL);
+  p->search = FUNCTION(p, pcre2_dfa_match);
+  if (p->data) p->span = FUNCTION(p, pcre2_get_ovector_pointer)(p->data);
   if (p->code && p->data) return p;
   cairn_pattern_destroy(p);
   return NULL;
@@ -59,4 +62,15 @@ int cairn_pattern_matches(const Pattern *p, const char *text) {
   if (outcome == PCRE2_ERROR_MATCHLIMIT) outcome = match_breadth_first(p, text);
   bool is_garbled = outcome <= PCRE2_ERROR_UTF8_ERR1 && outcome >= PCRE2_ERROR_UTF8_ERR21;
   return outcome >= 0 ? 1 : outcome == PCRE2_ERROR_NOMATCH || is_garbled ? 0 : -1;
+}
+
+int cairn_pattern_search(const Pattern *p, const char *text, size_t span[2], bool is_sound) {
+  int states[1000];
+  int outcome =
+      p->search(p->code, (PCRE2_SPTR)text, span[1], span[0], is_sound ? PCRE2_NO_UTF_CHECK : 0,
+                p->data, NULL, states, sizeof states / sizeof *states);
+  if (outcome < 0) return outcome == PCRE2_ERROR_NOMATCH ? 0 : -1;
+  span[0] = p->span[0];
+  span[1] = p->span[1];
+  return 1;
 }

@@ -16,7 +16,8 @@ enum { FAILED = -1, FIRST_CAPACITY = 64 };
 typedef struct String {
   char *text;
   size_t length;
-  Pattern *pattern; // once it has served as one
+  Pattern *pattern, *searcher; // once it has served as one
+  bool is_utf8;                // known to be
 } String;
 
 struct StringPool {
@@ -58,7 +59,7 @@ int64_t cairn_strings_add(StringPool *pool, const char *text, size_t length) {
   if (!*slot) {
     char *copy = strndup(text, length);
     if (!copy) return FAILED;
-    pool->strings[pool->count] = (String){copy, length, NULL};
+    pool->strings[pool->count] = (String){.text = copy, .length = length};
     *slot = ++pool->count;
   }
   return (int64_t)*slot - 1;
@@ -90,6 +91,7 @@ void cairn_strings_destroy(StringPool *pool) {
   for (size_t k = 0; k < pool->count; k++) {
     free(pool->strings[k].text);
     cairn_pattern_destroy(pool->strings[k].pattern);
+    cairn_pattern_destroy(pool->strings[k].searcher);
   }
   if (pool->locale) freelocale(pool->locale);
   free(pool->strings);
@@ -136,8 +138,20 @@ static int64_t find(const String *s, const String *t, int64_t from) {
 }
 
 static int64_t match(const String *s, String *t) {
-  if (!t->pattern) t->pattern = cairn_pattern_create(t->text);
+  if (!t->pattern) t->pattern = cairn_pattern_create(t->text, false);
   return t->pattern ? cairn_pattern_matches(t->pattern, s->text) : FAILED;
+}
+
+static int64_t search(String *s, String *t, int64_t from) {
+  if (!t->searcher) t->searcher = cairn_pattern_create(t->text, true);
+  if (!t->searcher || s->length > INT32_MAX) return FAILED;
+  size_t span[2] = {clamped(s, from), s->length};
+  // To check the text in every search would take time in the square of its length.
+  bool is_sound = s->is_utf8 && (s->text[span[0]] & 0xC0) != 0x80;
+  int found = cairn_pattern_search(t->searcher, s->text, span, is_sound);
+  if (found < 0) return FAILED;
+  s->is_utf8 |= from <= 0;
+  return (int64_t)((uint64_t)span[!found] << 32 | span[1]);
 }
 
 /// A float gets the fewest digits that give it back.
@@ -194,6 +208,7 @@ static int64_t help(StringPool *pool, int32_t helper, int64_t first, int64_t sec
   case CAIRN_OF_NUMBER: return of_number(pool, first, second);
   case CAIRN_IS_NUMBER: return is_number(s);
   case CAIRN_TO_NUMBER: return to_number(s, second);
+  case CAIRN_SEARCH: return search(s, t, third);
   default: return FAILED;
   }
 }

@@ -7,7 +7,7 @@
 
 /// Views, fills and the like: so cheap that each kernel that needs one computes it. NULL is not.
 bool is_recomputed(const Op *op);
-/// A product, which has a schedule of its own and hands its elements to the ops after it.
+/// A product or a forest, which has its own schedule and hands its elements to the ops after it.
 bool is_anchor(const Op *op);
 
 typedef struct Domain {

@@ -68,6 +68,16 @@ void emit_row(Lowering *l, const LoopBody *body, Index outer) {
   FOR_EACH (row, kept) keep_in(l, row, (Storage){0});
 }
 
+void emit_stored_rows(Lowering *l, const LoopBody *body, const Dim *first, const Dim *count,
+                      Storage stored) {
+  Builder *b = &l->b;
+  Nest nest = begin_nest(b, LOOP_INDEPENDENT, SHAPE(count, body->domain.shape.at[1]), NO_VALUES);
+  hold(l, result(body->domain.root, 0),
+       load(b, stored.buffer, index_at(stored.position, nest.index)));
+  emit_point(l, body, SHAPE(dim_add(first, nest.index.at[0]), nest.index.at[1]));
+  end_nest(b, &nest, NO_VALUES);
+}
+
 void emit_loops(Lowering *l, const LoopBody *body) {
   Shape outer = shape_slice(body->domain.shape, 0, body->domain.row_axis);
   Nest nest = begin_nest(&l->b, LOOP_INDEPENDENT, outer, NO_VALUES);

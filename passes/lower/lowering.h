@@ -54,6 +54,10 @@ Value *initial_total(Builder *b, const Op *op);
 void emit_point(Lowering *l, const LoopBody *body, Index point);
 /// The same for all points that start with `outer`, which has one entry per axis before the rows.
 void emit_row(Lowering *l, const LoopBody *body, Index outer);
+/// The same for `count` rows from `first` on, of a root of rank 2 whose elements have been
+/// computed. `stored` has them in terms of their row among these, and their column.
+void emit_stored_rows(Lowering *l, const LoopBody *body, const Dim *first, const Dim *count,
+                      Storage stored);
 
 // --- The emitters, which obey `l->schedule`
 

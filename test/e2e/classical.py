@@ -49,6 +49,42 @@ def test_categories():
     refused(lambda: strict.run({"s": WORDS}), "OneHotEncoder", "not fitted to")
 
 
+def test_tokens_and_hashes():
+    def tokens(least=1, mark=0, **rule):
+        options = {"mincharnum": least, "mark": mark, "pad_value": "#", "domain": "com.microsoft"}
+        return node("Tokenizer", "s", **options, **rule)
+
+    agree(
+        tokens(tokenexp="[a-zA-Z0-9_]+"),
+        tokens(2, 1, tokenexp=r"\b\w+|[éü日本]+"),
+        tokens(tokenexp="a|ab|abc?"),
+        tokens(tokenexp="x*"),
+        tokens(tokenexp="."),
+        tokens(1, 1, separators=[""]),
+        tokens(separators=[" ", "[,.]"]),
+        tokens(2, separators=["b", "^a| +"]),
+        *(node("MurmurHash3", x, seed=7, domain="com.microsoft") for x in "sifl"),
+        node("MurmurHash3", "s", positive=0, domain="com.microsoft"),
+        s=np.array([["abc ab, a.b  xx", ""], ["é üé 日本 😀z", " a "], ["abcd", "..."]], object),
+        i=np.int32([0, -1, 5]),
+        f=X,
+        l=np.int64([2**40, -3]),
+    )
+
+
+def test_maps_are_values_and_keys():
+    model = graph_of(node("ZipMap", "x", classlabels_strings=["a", "b", "c"]), x=X)
+    artifact = Artifact(model)
+    artifact.output_count = 2
+    values, keys = artifact.run({"x": X})
+    assert (values == X).all() and list(keys) == ["a", "b", "c"]
+    wrong = graph_of(node("ZipMap", "x", classlabels_int64s=[1, 2]), x=X)
+    refused(lambda: Artifact(wrong), "2 labels for 3 classes")
+    model.graph.node.append(node("Relu", "ZipMap_0_0", domain=""))
+    model.graph.node[1].output[0] = model.graph.output[0].name = "y"
+    refused(lambda: Artifact(model), "Relu", "is a map")
+
+
 def weights(*shape):
     return noise(*shape, seed=1).ravel().tolist()
 

@@ -85,7 +85,7 @@ const Operator cast_operators[] = {
     OPERATOR("BitCast", 1, 1, import_bit_cast),
     OPERATOR("Cast", 1, 1, import_cast),
     OPERATOR("CastLike", 2, 2, import_cast_like),
-    OPERATOR("Identity", 1, 1, import_identity),
+    OPERATOR("Identity", 1, 1, import_identity, .takes_maps = true),
     // ONNX Runtime marks copies between devices with these, in the graphs that it saves.
     OPERATOR("MemcpyFromHost", 1, 1, import_identity),
     OPERATOR("MemcpyToHost", 1, 1, import_identity),

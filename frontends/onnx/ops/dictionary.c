@@ -1,8 +1,9 @@
 // Operators that look values up in a table of the model's, by binary search.
+#include "frontends/onnx/ops/dictionary.h"
+
 #include <math.h>
 #include <stdlib.h>
 
-#include "frontends/onnx/node.h"
 #include "support/integer.h"
 
 typedef struct Entry {
@@ -90,8 +91,7 @@ static Value *default_label(Node *node, Element element) {
   return constant(b, type, (Scalar){.integer = string_handle(node, text)});
 }
 
-/// The position in `list` of each element of x, or else the length of the list.
-static Value *places_in(Node *node, const Value *list, Value *x) {
+Value *places_in(Node *node, const Value *list, Value *x) {
   Builder *b = node->b;
   Ints keys = known_keys(node, list, x);
   Entries entries = {0};

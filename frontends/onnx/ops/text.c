@@ -3,12 +3,20 @@
 
 #include <string.h>
 
-#include "cairn/abi.h"
 #include "frontends/onnx/ops/regex.h"
 #include "frontends/onnx/ops/selection.h"
 
-/// Takes up to three scalars of 64 bits, and gives an i64.
-static Value *ask(Builder *b, cairn_helper helper, Values arguments) {
+static const char *failure_of(cairn_helper helper) {
+  switch (helper) {
+  case CAIRN_MATCHES: return "its pattern is wrong or too costly, or libpcre2-8 is not installed";
+  case CAIRN_SEARCH:
+    return "its pattern is wrong or too costly, its text is not UTF-8, or libpcre2-8 is not "
+           "installed";
+  default: return "there is no memory for its strings, or the call has no helpers";
+  }
+}
+
+Value *ask(Builder *b, cairn_helper helper, Values arguments) {
   Values words = {0};
   for (int k = 0; k < 3; k++)
     PUSH(b->ctx->arena, words,
@@ -16,11 +24,7 @@ static Value *ask(Builder *b, cairn_helper helper, Values arguments) {
   Value *answer = emit_value(b, OP_HELPER, words, NO_DIMS, scalar_type(b->ctx, I64));
   set_int(answer->op, "which", helper);
   if (helper != CAIRN_TO_NUMBER)
-    require(b, real_binary(b, OP_LE, 0, answer),
-            helper == CAIRN_MATCHES
-                ? "its pattern is wrong or too costly, or libpcre2-8 is not installed"
-                : "there is no memory for its strings, or the call has no helpers",
-            NO_DIMS);
+    require(b, real_binary(b, OP_LE, 0, answer), failure_of(helper), NO_DIMS);
   return answer;
 }
 
@@ -45,7 +49,7 @@ static Value *text_input(Node *node, int k) {
              : reject(node, "input %d must hold strings, not %s", k, element_name(element_of(x)));
 }
 
-static Value *text_constant(Node *node, const Type *type, const char *text) {
+Value *text_constant(Node *node, const Type *type, const char *text) {
   return constant(node->b, type_with_element(type, STRING),
                   (Scalar){.integer = string_handle(node, text)});
 }
@@ -128,7 +132,6 @@ static Value *next_place(Builder *b, Value *text, Value *at, bool is_space) {
   return end_while(b, &loop, go, VALUES(at), NO_VALUES).items[0];
 }
 
-/// Counts the pieces of one string and, unless `pieces` is NULL, stores them in that row.
 static Value *split_one(Node *node, Value *text, Value *pieces, Index row) {
   Builder *b = node->b;
   const char *delimiter = text_attribute(node, "delimiter", "");
@@ -154,30 +157,36 @@ static Value *split_one(Node *node, Value *text, Value *pieces, Index row) {
   return dim_value(b, loop.count, I64);
 }
 
-static Value *import_split(Node *node) {
+Split split_each(Node *node, Splitter *splitter, const char *padding) {
   Builder *b = node->b;
   Value *x = text_input(node, 0);
-  if (has_failed(node)) return x;
+  if (has_failed(node)) return (Split){x, x};
   Procedure p = begin_procedure(b, TYPES(type_with_element(x->type, I64)));
   Nest each = begin_nest(b, LOOP_SERIAL, shape_of(x), NO_VALUES);
-  store(b, split_one(node, extract(b, x, each.index), NULL, each.index), p.buffers.items[0],
+  store(b, splitter(node, extract(b, x, each.index), NULL, each.index), p.buffers.items[0],
         each.index);
   end_nest(b, &each, NO_VALUES);
   Value *counts = end_procedure(b, &p, NO_DIMS, NO_DIMS).items[0];
-  set_output(node, 1, counts);
 
   const Dim *most =
       as_size(b, bind(b, scalar_of(b, reduce(b, OP_MAX, flatten(b, counts), INTS(0)))));
   Shape shape = shape_join(shape_of(x), SHAPE(most));
-  if (has_failed(node)) return x;
+  if (has_failed(node)) return (Split){x, x};
   p = begin_procedure(b, TYPES(tensor_type(b->ctx, STRING, shape)));
   each = begin_nest(b, LOOP_SERIAL, shape, NO_VALUES);
-  store(b, text_constant(node, scalar_type(b->ctx, STRING), ""), p.buffers.items[0], each.index);
+  store(b, text_constant(node, scalar_type(b->ctx, STRING), padding), p.buffers.items[0],
+        each.index);
   end_nest(b, &each, NO_VALUES);
   each = begin_nest(b, LOOP_SERIAL, shape_of(x), NO_VALUES);
-  split_one(node, extract(b, x, each.index), p.buffers.items[0], each.index);
+  splitter(node, extract(b, x, each.index), p.buffers.items[0], each.index);
   end_nest(b, &each, NO_VALUES);
-  return end_procedure(b, &p, NO_DIMS, NO_DIMS).items[0];
+  return (Split){end_procedure(b, &p, NO_DIMS, NO_DIMS).items[0], counts};
+}
+
+static Value *import_split(Node *node) {
+  Split split = split_each(node, split_one, "");
+  set_output(node, 1, split.counts);
+  return split.pieces;
 }
 
 const Operator text_operators[] = {

@@ -11,8 +11,9 @@ from pathlib import Path
 from threading import get_ident, main_thread
 from typing import Any
 
+from cairn._maps import join_maps, map_positions
 from cairn._native import OPTIONAL, Error, RunError, extension
-from cairn._values import Array, Port, filled_part
+from cairn._values import Array, filled_part
 
 
 @dataclass(frozen=True)
@@ -56,11 +57,13 @@ class Model:
         self._idle: list[tuple[object, int]] = []  # runners, each with the process that made it
 
         description = extension().describe(self._model)
-        self._inputs = [Port(*declared) for declared in description["inputs"]]
-        self._outputs = [Port(*declared) for declared in description["outputs"]]
+        inputs = join_maps(description["inputs"], description["metadata"])
+        self._inputs = list(inputs.values())
+        self._outputs = join_maps(description["outputs"], description["metadata"])
+        self._input_maps, self._output_maps = map_positions(inputs), map_positions(self._outputs)
         self._input_names = {port.name: None for port in self._inputs}.keys()
-        self._positions = {port.name: k for k, port in enumerate(self._outputs)}
-        self._spares: list[object] = [None] * len(self._outputs)  # see native/block.c
+        self._positions = {port.name: k for k, port in self._outputs.items()}
+        self._spares: list[object] = [None] * len(description["outputs"])  # see native/block.c
         weakref.finalize(self, self._spares.clear).atexit = False
 
         # The files may be gone or replaced by the time that they are saved.
@@ -74,7 +77,7 @@ class Model:
         return [ValueInfo(port.name, port.type, port.shape[:]) for port in self._inputs]
 
     def get_outputs(self) -> list[ValueInfo]:
-        return [ValueInfo(port.name, port.type, port.shape[:]) for port in self._outputs]
+        return [ValueInfo(port.name, port.type, port.shape[:]) for port in self._outputs.values()]
 
     def run(
         self,
@@ -112,11 +115,11 @@ class Model:
     ) -> list[Any]:
         """`flag` is one int32. The call ends as soon as that is 1."""
         outputs = self._outputs
-        wanted = list(map(self._position, names)) if names else range(len(outputs))
+        wanted = list(map(self._position, names)) if names else outputs.keys()
         if not buffers:
             values = self._call(self._gather(feed, ()), None, flag)
             return [outputs[k].result(values[k]) for k in wanted]
-        lent: list[Any] = [None] * len(outputs)
+        lent: list[Any] = [None] * len(self._spares)
         for name, buffer in buffers.items():
             outputs[self._position(name)].check_buffer(buffer)
             lent[self._positions[name]] = buffer
@@ -145,17 +148,22 @@ class Model:
         except IndexError:
             return extension().create_runner(self._model, shared_pool(self._threads, process))
 
-    def _call(self, inputs: list[object], lent: list[Any] | None, flag: Array | None) -> list[Any]:
+    def _call(self, inputs: list[Any], lent: list[Any] | None, flag: Array | None) -> list[Any]:
         process, is_main = os.getpid(), get_ident() == main_thread().ident
         runner = self._take_runner(process)
+        for k in self._input_maps:
+            inputs[k : k + 1] = inputs[k]
         try:
-            return extension().run(runner, inputs, lent, self._spares, flag, is_main)
+            values = extension().run(runner, inputs, lent, self._spares, flag, is_main)
         except RuntimeError as failure:
             error = RunError(failure.args[0])
             error._status = failure.args[1] if failure.args[1:] else error._status
             raise error from None
         finally:
             self._idle.append((runner, process))
+        for k in self._output_maps:
+            values[k] = values[k], values[k + 1]
+        return values
 
 
 def write_files(path: Path, code: bytes | mmap, weights: Mapping[str, bytes | mmap]) -> None:

@@ -70,6 +70,7 @@ static PyMethodDef functions[] = {
     {"create_runner", create_runner, METH_VARARGS, NULL},
     {"run", run, METH_VARARGS, NULL},
     {"address", address, METH_O, NULL},
+    {"zip_rows", zip_rows, METH_VARARGS, NULL},
     {0},
 };
 

@@ -48,3 +48,7 @@ enum { TERMINATED = 1, INTERRUPTED = 2 };
 /// only if the first returned true.
 bool watch_interrupts(int32_t *flag);
 void unwatch_interrupts(void);
+
+// maps.c
+/// Takes a list of keys and a buffer of f32, and gives a dict for each row of it.
+PyObject *zip_rows(PyObject *module, PyObject *arguments);

@@ -1,0 +1,43 @@
+// A forest as the constants that its walks read.
+//
+// A row's features become keys: unsigned integers in the same order, with a NaN at the end that its
+// column says. A node is a record of a key, a column and a distance, and one step is
+//
+//   at += distance[at] + (keys[column[at]] > key[at])
+//
+// So the children of a branch are neighbours. A leaf has no distance, and a column whose key is
+// always 0, so a walk that has arrived stays. Its key is free to hold its weight, or its number.
+#pragma once
+
+#include "passes/analysis/forest_order.h"
+#include "passes/lower/lowering.h"
+
+enum { TREE_ROOT, TREE_DEPTH, TREE_TARGET, TREE_FIRST_TEST, TREE_END_TEST, TREE_FIELDS };
+/// A branch of the levels that are compared. Its key is in the order of signed integers.
+enum { TEST_RECORD, TEST_COLUMN, TEST_KEY, TEST_LOW, TEST_FIELDS };
+/// A tree in a group that walks in step, and the slot in which it leaves what it found.
+enum { WAY_ROOT, WAY_SLOT, WAY_FIELDS };
+
+typedef struct WalkTables {
+  Element key;
+  int column_count; // the last is that of the leaves
+  int column_pitch; // keys from one column to the next. A record's column is multiplied by it
+  int record_count, record_bytes;
+  int depth; // of the deepest tree
+  int width; // of a leaf's weights, with padding for vectors
+  Value *columns;
+  Value *keys, *fields; // the records, under two types: a column and a distance follow each key
+  Value *trees;
+  Value *tests; // NULL if no level is compared
+  Value *ways, *group_depths;
+  // Where each leaf holds its one weight, and each tree has one target, the slots are in the order
+  // of the targets, and this has the first of each. Otherwise it is NULL.
+  Value *first_slots;
+  Value *weights, *targets; // of the leaves, otherwise. No targets mean that all start at 0
+} WalkTables;
+
+WalkTables walk_tables(Lowering *l, const Op *op);
+/// The key of a float, as a signed integer of its size.
+Value *signed_key(Builder *b, Value *x, Value *nan_is_high);
+/// Turns the order of signed integers into that of unsigned ones.
+Value *unsigned_key(Builder *b, Value *key);

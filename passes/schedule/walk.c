@@ -1,0 +1,168 @@
+// The schedule `walk`: a forest as tables, through which several walks advance in step.
+//
+// A step costs the same at any level, while to compare a whole level with a tile of rows costs as
+// many vector operations as the level has branches. So vectors take the top of each tree, and all
+// of a boosted one. The model does not say how rows spread, so every leaf counts as equally likely.
+#include <math.h>
+
+#include "passes/analysis/forest_order.h"
+#include "passes/schedule/schedule.h"
+#include "support/integer.h"
+
+enum {
+  LEVELS = 64,         // that are told apart. Deeper ones count as the last
+  TASK_CYCLES = 20000, // that are worth waking a thread for
+  RECORD_BYTES = 8,
+  TILE_VECTORS = 8,
+  MOST_TILES = 4, // in a task, for the sake of the cache
+};
+
+typedef struct Census {
+  double branches[LEVELS + 1], leaves[LEVELS + 1], trees[LEVELS + 1]; // by level, or by depth
+  double tree_count, leaf_count, columns, leaf_width, bytes;
+  int depth;
+} Census;
+
+static Census take_census(const Op *op) {
+  Arena scratch = {0};
+  Forest f = forest_of(op);
+  ForestOrder order = order_forest(op, &f, &scratch);
+  Census c = {.tree_count = f.roots.count,
+              .columns = order.columns.count + 1,
+              .leaf_width = leaf_width(&f),
+              .leaf_count = 1};
+  FOR_EACH (place, order.places) {
+    int leaves = is_leaf_node(f.low.items[place.branch]) + is_leaf_node(f.high.items[place.branch]);
+    c.branches[min_int(place.level, LEVELS)]++;
+    c.leaves[min_int(place.level + 1, LEVELS)] += leaves;
+    c.leaf_count += leaves;
+  }
+  FOR_EACH (depth, order.depths) {
+    c.trees[min_int(depth, LEVELS)]++;
+    c.depth = (int)max_int(c.depth, min_int(depth, LEVELS));
+  }
+  c.bytes = (2.0 * order.places.count + c.tree_count) * RECORD_BYTES;
+  if (c.leaf_width > 1)
+    c.bytes += (double)f.weights.count * element_bytes(element_of(result(op, 0)));
+  arena_release(&scratch);
+  return c;
+}
+
+// --- Cycles for one row
+
+/// Two loads in turn, a comparison and an addition, unless other walks fill the time.
+static double step_cycles(const Costs *costs, const Schedule *s) {
+  const double instructions = 5;
+  return fmax((2.0 * costs->load_latency + 4) / (double)s->ways,
+              instructions / costs->instructions);
+}
+
+/// From this level down. Past its fixed steps, a group goes on until its slowest walk arrives.
+static double walk_cycles(const Census *c, const Costs *costs, const Schedule *s, int level) {
+  const double checked_step = 1.3;
+  double fixed = 0, checked = 0, checks = 0, arrived = 1, more = 0;
+  for (int depth = 0; depth <= c->depth; depth++) {
+    if (depth > max_int(s->steps, level))
+      more += more == 0 ? 1 : 1 - pow(arrived / c->leaf_count, (double)s->ways);
+    arrived += c->leaves[depth];
+    fixed += c->trees[depth] * (double)max_int(min_int(depth, s->steps) - level, 0);
+    checked += c->trees[depth] * more;
+    checks += more == 0 ? 0 : c->trees[depth];
+  }
+  return (fixed + checked_step * checked) * step_cycles(costs, s) +
+         checks * costs->misprediction / (double)s->ways;
+}
+
+static double lone_row_cycles(const Census *c, const Costs *costs, const Schedule *s) {
+  const double key = 10, leaf = 9; // instructions
+  double filled = (double)round_up((int64_t)c->tree_count, s->ways) / c->tree_count;
+  return (key * c->columns + (leaf + c->leaf_width) * c->tree_count) / costs->instructions +
+         filled * walk_cycles(c, costs, s, 0);
+}
+
+static double tile_row_cycles(const Census *c, Target target, int lanes, const Schedule *s) {
+  const double key = 5, leaf = 5, test = 4.5, test_setup = 8; // instructions
+  int level = (int)min_int(s->walk_level - 1, c->depth);
+  double tests = 0, copies = 1 + (level > 0 && level < c->depth);
+  for (int k = 0; k < level; k++) tests += c->branches[k];
+  double instructions = key * copies * c->columns +
+                        (leaf * copies + c->leaf_width / lanes) * c->tree_count +
+                        tests * (test / lanes + test_setup / (double)s->tile_rows);
+  double cycles =
+      instructions / target.costs->instructions + walk_cycles(c, target.costs, s, level);
+  // Keys that the second cache cannot hold wait for memory.
+  return c->columns * (double)s->tile_rows * copies * 4 > target.l2_bytes ? 2 * cycles : cycles;
+}
+
+// --- Choices
+
+static int64_t best_steps(const Census *c, const Costs *costs, Schedule s) {
+  int64_t best = max_int(c->depth, 1);
+  double least = INFINITY;
+  for (s.steps = best; s.steps >= 1; s.steps--) {
+    double cycles = walk_cycles(c, costs, &s, 0);
+    if (cycles >= least) continue;
+    least = cycles;
+    best = s.steps;
+  }
+  return best;
+}
+
+static int64_t worth_a_task(double cycles) { return (int64_t)ceil(TASK_CYCLES / cycles); }
+
+static void add_tiled(const Site *site, const Census *c, int lanes, Schedule s, Candidates *all) {
+  const Schedule *given = &site->given;
+  double lone = lone_row_cycles(c, site->target.costs, &s);
+  double tiled = tile_row_cycles(c, site->target, lanes, &s), room = site->target.l2_bytes / 4.0;
+  s.few_rows =
+      given_or(given->few_rows, (int64_t)ceil((double)s.tile_rows * fmin(tiled / lone, 0.5)));
+  s.task_rows = given_or(given->task_rows, worth_a_task(tiled));
+  s.tree_block =
+      given_or(given->tree_block, (int64_t)ceil(c->tree_count * fmin(room / c->bytes, 1)));
+  // Only a forest that leaves the cache gains from several tiles in a task.
+  double tiles = c->bytes < room ? 1 : MOST_TILES;
+  double rows = fmax(tiles * (double)s.tile_rows, (double)s.task_rows);
+  s.row_block = given_or(given->row_block, (int64_t)fmin(rows, room / (4 * c->columns)));
+  s.row_block = round_up(max_int(s.row_block, 1), s.tile_rows);
+  int64_t count = max_int(typical_size(site->module, size_of(result(site->op, 0), 0)), 1);
+  // Tiles that are not typical only break the tie.
+  s.cost = count <= s.few_rows ? (double)count * lone + tiled / lone : (double)count * tiled;
+  PUSH(site->op->ctx->arena, *all, s);
+}
+
+static const char *objection(const Site *site) {
+  return site->op->kind == OP_FOREST ? NULL : NOT_ITS_WORK;
+}
+
+static void propose(const Site *site, Candidates *candidates) {
+  const Schedule *given = &site->given;
+  const Costs *costs = site->target.costs;
+  const Dim *rows = size_of(result(site->op, 0), 0);
+  Census c = take_census(site->op);
+  int lanes = target_lanes(site->target, element_of(result(site->op, 0)));
+  // A core that has no vectors and runs in order has few registers, and as little memory for tiles.
+  bool is_small = lanes == 1 && costs->instructions < 3;
+  Schedule s = {.ways = given_or(given->ways, is_small ? 1 : 8), .walk_level = 1};
+  s.steps = given_or(given->steps, best_steps(&c, costs, s));
+  double lone = lone_row_cycles(&c, costs, &s);
+  s.task_walks = given_or(given->task_walks, worth_a_task(lone / c.tree_count));
+  if (given->tile_rows ? given->tile_rows == 1 : is_small || rows->range.high <= 1) {
+    s.tile_rows = 1;
+    s.few_rows = given_or(given->few_rows, 1);
+    s.cost = (double)max_int(typical_size(site->module, rows), 1) * lone;
+    PUSH(site->op->ctx->arena, *candidates, s);
+    return;
+  }
+  int64_t unit = s.ways;
+  while (unit % lanes) unit += s.ways;
+  int64_t tallest = round_up(given_or(given->tile_rows, max_int(TILE_VECTORS * lanes, 32)), unit);
+  int last = lanes > 1 ? c.depth + 1 : 1, wanted = (int)min_int(given->walk_level, last);
+  for (s.tile_rows = tallest; s.tile_rows % unit == 0; s.tile_rows /= 2) {
+    for (s.walk_level = wanted ? wanted : 1; s.walk_level <= (wanted ? wanted : last);
+         s.walk_level++)
+      add_tiled(site, &c, lanes, s, candidates);
+    if (given->tile_rows || s.tile_rows == unit) break;
+  }
+}
+
+const ScheduleKind walk_schedule = {"walk", objection, propose, NULL};

@@ -33,7 +33,6 @@ static const Skip skips[] = {
          .domain = "ai.onnx.preview"),
     SKIP("LinearAttention", "chunk_size", "A hint about speed"),
     SKIP("TopK", "sorted", "Sorted results serve either way"),
-    SKIP("MatMulNBits QMoE", "accuracy_level", "It permits less precision", .domain = MICROSOFT),
     SKIP("TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor",
          "nodes_hitrates nodes_hitrates_as_tensor", "A hint about speed", .domain = ML),
     SKIP("LinearAttention", "chunk_size", "A hint about speed", .domain = MICROSOFT),

@@ -39,6 +39,16 @@ const Multiply *narrow_multiply(Element left) {
   return NULL;
 }
 
+bool multiplies_codes(const Multiply *m) {
+  return m->right == I8 && multiply_depth(m) == 4 && m->needs_small_weights == m->sums_in_halves;
+}
+
+const Multiply *find_code_multiply(Target target) {
+  for (const Multiply *m = NARROW; m < NARROW + COUNT_OF(NARROW); m++)
+    if (multiplies_codes(m) && target_has_multiply(target, m)) return m;
+  return NULL;
+}
+
 Value *multiply_with(Builder *b, const Multiply *m, Value *left, Value *right, Value *sum) {
   if (m == &FMA) return multiply_add(b, left, right, sum);
   Value *next = emit_value(b, OP_DOT, VALUES(left, right, sum), NO_DIMS, sum->type);

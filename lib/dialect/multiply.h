@@ -11,6 +11,7 @@ typedef struct Multiply {
   const char *features[3];
   int spare_registers;      // where the product is added by an instruction of its own
   bool needs_small_weights; // it is exact only if the right side lies within ±64
+  bool sums_in_halves;      // each half of a lane is an i16 sum, of its own half of the products
 } Multiply;
 
 /// A plain multiply-add, of any element type, which every target has.
@@ -28,6 +29,11 @@ bool target_has_multiply(Target target, const Multiply *m);
 const Multiply *find_multiply(Target target, Element left, bool has_small_weights);
 /// One that says what a product of such a left side means, whatever the target. NULL if none does.
 const Multiply *narrow_multiply(Element left);
+
+/// Whether it takes four codes of up to 4 bits on the left, and any signed bytes on the right.
+bool multiplies_codes(const Multiply *m);
+/// The best such that the target has, or NULL.
+const Multiply *find_code_multiply(Target target);
 
 /// The sum, plus the products. Both sides are packed into i32, unless it is FMA.
 Value *multiply_with(Builder *b, const Multiply *m, Value *left, Value *right, Value *sum);

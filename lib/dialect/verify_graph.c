@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "dialect/arith.h"
+#include "dialect/blocks.h"
 #include "dialect/checks.h"
 #include "dialect/forest.h"
 #include "dialect/multiply.h"
@@ -285,6 +286,7 @@ bool verify_graph_op(Op *op) {
   case OP_FOREST: return verify_forest(op);
   case OP_COPY: return check_result(op, shape_of(operand(op, 0)));
   case OP_PRODUCT: return verify_product(op);
+  case OP_BLOCK_PRODUCT: return verify_block_product(op);
   case OP_KERNEL: return verify_kernel(op);
   default: return invalid(op, "has no rule in verify_graph.c");
   }

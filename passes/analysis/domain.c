@@ -19,7 +19,7 @@ bool is_recomputed(const Op *op) {
 
 bool is_anchor(const Op *op) {
   return op->kind == OP_MATMUL || op->kind == OP_CONV || op->kind == OP_PRODUCT ||
-         op->kind == OP_WINOGRAD || op->kind == OP_FOREST;
+         op->kind == OP_WINOGRAD || op->kind == OP_FOREST || op->kind == OP_BLOCK_PRODUCT;
 }
 
 const Index *position_in(const Domain *domain, const Value *value) {

@@ -179,8 +179,9 @@ static void merge_into(Fusion *fusion, Group *group, Group *reader) {
 
 // --- Backward
 
-/// Of the products' operands, only a right side may be computed as it is packed.
+/// Of the products' operands, only a side that is packed or rounded may be computed as it is.
 static bool packs_as_it_goes(const Op *anchor, const Value *value) {
+  if (anchor->kind == OP_BLOCK_PRODUCT) return true;
   if (anchor->kind == OP_CONV || source_tensor(operand(anchor, 0)) == value) return false;
   return anchor->kind != OP_WINOGRAD || is_integer(element_of(operand(anchor, 0)));
 }

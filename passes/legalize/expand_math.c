@@ -102,12 +102,25 @@ static Value *unpack(Builder *b, Value *lane, Element element, int k) {
   return element == BF16 ? bitcast(b, binary_int(b, OP_SHL, lane, bits), F32) : lane;
 }
 
+/// The first two products go to the low half of the sum, and the others to the high half.
+static Value *expand_dot_in_halves(Builder *b, const Op *op, const Multiply *m) {
+  enum { HALF = 16 };
+  Value *halves[] = {operand(op, 2), binary_int(b, OP_SHR, operand(op, 2), HALF)};
+  for (int k = 0; k < multiply_depth(m); k++) {
+    Value *left = unpack(b, operand(op, 0), m->left, k);
+    halves[k / 2] = multiply_add(b, left, unpack(b, operand(op, 1), m->right, k), halves[k / 2]);
+  }
+  Value *low = binary_int(b, OP_AND, halves[0], UINT16_MAX);
+  return binary(b, OP_OR, low, binary_int(b, OP_SHL, halves[1], HALF));
+}
+
 static Value *expand_dot(Builder *b, const Op *op) {
   Target target = target_of(enclosing(op, OP_MODULE));
   const Multiply *m = multiply_of(op);
   Value *sum = operand(op, 2);
   if (target_has_multiply(target, m) && sum->type->lanes == target_lanes(target, m->sum))
     return NULL;
+  if (m->sums_in_halves) return expand_dot_in_halves(b, op, m);
   for (int k = 0; k < multiply_depth(m); k++) {
     Value *left = unpack(b, operand(op, 0), m->left, k);
     sum = multiply_add(b, left, unpack(b, operand(op, 1), m->right, k), sum);

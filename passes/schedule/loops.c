@@ -4,7 +4,7 @@
 #include "passes/schedule/schedule.h"
 
 static const char *objection(const Site *site) {
-  if (site->op->kind == OP_FOREST) return NOT_ITS_WORK;
+  if (site->op->kind == OP_FOREST || site->op->kind == OP_BLOCK_PRODUCT) return NOT_ITS_WORK;
   bool is_packed = site->op->kind == OP_PRODUCT || site->op->kind == OP_WINOGRAD;
   return is_packed || (!site->constants && later_anchor(site->op)) ? NOT_ITS_WORK : NULL;
 }

@@ -136,7 +136,8 @@ const Multiply *choose_multiply(const Site *site) {
   if (left == element_of(result(op, 0))) return &FMA;
   bool is_small = has_attr(op, "small_weights");
   const Multiply *given = site->given.multiply, *best = find_multiply(site->target, left, is_small);
-  if (given && given->left == left && (is_small || !given->needs_small_weights) &&
+  if (given && given->left == left && !given->sums_in_halves &&
+      (is_small || !given->needs_small_weights) &&
       (!best || target_has_multiply(site->target, given)))
     return given;
   if (given) remark(op, "cannot multiply with %s", given->name);

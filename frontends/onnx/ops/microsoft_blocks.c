@@ -1,6 +1,7 @@
 // ONNX Runtime's weights of a few bits, in blocks that each have a scale.
 #include "frontends/onnx/ops/microsoft_blocks.h"
 
+#include "dialect/access.h"
 #include "frontends/onnx/ops/quantization.h"
 #include "frontends/onnx/ops/window.h"
 
@@ -31,6 +32,13 @@ Value *unpacked(Builder *b, Value *bytes, int bits, const Dim *count, bool high_
   return slice(b, x, last, number(b, 0), count);
 }
 
+void allow_rounding(Node *node, Value *y) {
+  enum { IN_BYTES = 4 }; // the lower levels allow f16 or bf16, and get f32
+  Op *product = defined_by(source_tensor(y), OP_MATMUL);
+  if (int_attribute(node, "accuracy_level", 0) == IN_BYTES && product)
+    set_flag(product, "rounds_left");
+}
+
 static Value *as_rows(Builder *b, Value *x, const Dim *rows) {
   return reshape(b, x,
                  SHAPE(rows, exact_share(b, size_between(x, 0, rank_of(x)), rows, "numbers")));
@@ -47,6 +55,7 @@ static Value *times_transposed(Node *node, Value *weights, Value *bias) {
   Value *x = input_of_rank_at_least(node, 0, 1);
   if (has_failed(node)) return x;
   Value *y = matrix_product(b, widen(b, x), transpose(b, weights, INTS(1, 0)));
+  allow_rounding(node, y);
   return cast(b, add_bias(b, y, bias ? widen(b, bias) : NULL), element_of(x));
 }
 

@@ -117,6 +117,7 @@ static Value *layer_of(Expert e, int layer, Value *x) {
                                  : widen(b, with_columns(b, own_part(e, k), size_of(x, 1)));
   if (has_failed(node)) return x;
   Value *y = matmul(b, x, transpose(b, weights, INTS(1, 0)));
+  allow_rounding(node, y);
   if (!has_input(node, bias)) return y;
   return add(b, y, broadcast_to(b, widen(b, own_part(e, bias)), shape_of(y)));
 }

@@ -76,6 +76,26 @@ static LLVMValueRef vpmaddubsw(Translation *t, LLVMValueRef x, LLVMValueRef y, L
   return multiply_pairs_and_add(t, true, x, y, sum);
 }
 
+/// The addition is assembly for the same reason.
+static LLVMValueRef vpmaddubsw_halves(Translation *t, LLVMValueRef x, LLVMValueRef y,
+                                      LLVMValueRef sum) {
+  LLVMTypeRef vector = LLVMTypeOf(sum), types[] = {vector, vector, vector};
+  bool adds = !LLVMIsNull(sum);
+  const char *code = adds ? "vpmaddubsw $3, $2, $1\n\tvpaddw $1, $0, $0" : "vpmaddubsw $3, $2, $0";
+  const char *constraints = adds ? "=v,=&v,v,v,0" : "=v,=v,v,v";
+  LLVMTypeRef type =
+      LLVMFunctionType(LLVMStructTypeInContext(t->llvm, types, 2, false), types, 2 + adds, false);
+  LLVMValueRef assembly =
+      LLVMGetInlineAsm(type, code, strlen(code), constraints, strlen(constraints), false, false,
+                       LLVMInlineAsmDialectATT, false);
+  LLVMValueRef both =
+      LLVMBuildCall2(t->builder, type, assembly, (LLVMValueRef[]){x, y, sum}, 2 + adds, "");
+  LLVMAddCallSiteAttribute(
+      both, LLVMAttributeFunctionIndex,
+      LLVMCreateEnumAttribute(t->llvm, LLVMGetEnumAttributeKindForName("memory", 6), 0));
+  return LLVMBuildExtractValue(t->builder, both, 0, "");
+}
+
 static LLVMValueRef vpmaddwd(Translation *t, LLVMValueRef x, LLVMValueRef y, LLVMValueRef sum) {
   if (bits_of(sum) > 128) return multiply_pairs_and_add(t, false, x, y, sum);
   x = as_pairs(t, x, LLVMInt16TypeInContext(t->llvm));

@@ -48,4 +48,4 @@ static void propose(const Site *site, Candidates *candidates) {
   PUSH(site->op->ctx->arena, *candidates, s);
 }
 
-const ScheduleKind blocks_schedule = {"blocks", objection, propose, NULL};
+const ScheduleKind blocks_schedule = {"blocks", objection, .propose = propose};

@@ -51,4 +51,4 @@ static void propose(const Site *site, Candidates *candidates) {
   PUSH(site->op->ctx->arena, *candidates, (Schedule){.cost = (double)rows * f.roots.count * tree});
 }
 
-const ScheduleKind branches_schedule = {"branches", objection, propose, NULL};
+const ScheduleKind branches_schedule = {"branches", objection, .propose = propose};

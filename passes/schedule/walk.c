@@ -165,4 +165,4 @@ static void propose(const Site *site, Candidates *candidates) {
   }
 }
 
-const ScheduleKind walk_schedule = {"walk", objection, propose, NULL};
+const ScheduleKind walk_schedule = {"walk", objection, .propose = propose};

@@ -27,7 +27,6 @@
   X(panel_block, 1 << 20) /* panels that stay in the cache while the rows go by */                 \
   X(row_block, 1 << 30)   /* rows that stay in the cache while the panels go by */                 \
   X(cached, 1 << 30)      /* elements of keys and values up to which a block is a single tile */   \
-  X(few_rows, 1 << 20)    /* up to this many rows read the other side as it is stored */           \
   X(thread_rows, 1 << 30) /* from this many rows each, threads divide rows and not weights */      \
   X(task_rows, 1 << 30)   /* the fewest rows that are worth a task */                              \
   X(tasks, 1024)          /* for each worker */

@@ -97,13 +97,16 @@ static const Artifact *create_artifact(const cairn_module *module, Ops modules, 
   const cairn_options *options = &module->options;
   if (options->manager.progress)
     options->manager.progress("making code", options->manager.progress_data);
-  return artifact_create(options->ctx, (Recipe){.modules = modules,
-                                                .name = options->name,
-                                                .options = options->record,
-                                                .source = module->source,
-                                                .most_inside = most_inside,
-                                                .weights_file = weights_file,
-                                                .perf_map = options->perf_map});
+  Stopwatch start = start_stopwatch();
+  const Artifact *artifact = artifact_create(options->ctx, (Recipe){.modules = modules,
+                                                                    .name = options->name,
+                                                                    .options = options->record,
+                                                                    .source = module->source,
+                                                                    .most_inside = most_inside,
+                                                                    .weights_file = weights_file,
+                                                                    .perf_map = options->perf_map});
+  log_stage(&options->manager, options->ctx, start, "weights");
+  return artifact;
 }
 
 // --- Output
@@ -135,7 +138,9 @@ static bool write_artifact(const cairn_module *module, const Kind *kind, Ops mod
 
   FileContents files[3];
   int count = 0;
+  Stopwatch start = start_stopwatch();
   Blobs code = kind->emit(artifact);
+  log_stage(&module->options.manager, ctx, start, kind->emit == c_emit_source ? "C" : "LLVM");
   if (artifact->weights_apart && weights)
     files[count++] = (FileContents){weights, weights_file_contents(artifact)};
   if (has_neighbours)
@@ -173,5 +178,11 @@ cairn_model *cairn_module_compile(cairn_module *module) {
   targets.count = targets.count > 0;
   Ops modules = lower_for(module, kind, targets);
   const Artifact *artifact = modules.count ? create_artifact(module, modules, -1, NULL) : NULL;
-  return artifact ? llvm_jit(artifact) : NULL;
+  if (!artifact) return NULL;
+  Stopwatch start = start_stopwatch();
+  cairn_model *model = llvm_jit(artifact);
+  log_stage(&module->options.manager, artifact->ctx, start, "LLVM");
+  if (!artifact->ctx->failed) return model;
+  cairn_model_destroy(model);
+  return NULL;
 }

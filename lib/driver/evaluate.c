@@ -41,13 +41,22 @@ static const Blob *bind_output(const Value *output, cairn_value *value) {
   return blob;
 }
 
+/// The arguments are made here from the entry's own types. Their checks would be most of the code.
+static bool drop_argument_checks(const PassManager *manager, Op *module) {
+  Ops ops = nested_ops(module);
+  FOR_EACH (op, ops)
+    if (op->kind == OP_ASSERT && has_attr(op, "argument")) op_erase(op);
+  return run_pipeline_text(manager, module, "dce");
+}
+
 /// The pipeline runs without an evaluator, which keeps `fold-constants` from calling back.
 static cairn_model *compile_for_host(Op *module) {
   Context *ctx = module->ctx;
   cairn_options options = {ctx, OPT_LEVEL, .manager = {.known = all_passes(ctx)}};
   Targets here = llvm_find_targets(ctx, NULL, NULL);
   if (!here.count || !check_constants_present(module) ||
-      !lower_module(&options, module, here.items[0], LEVEL_LEGAL))
+      !lower_module(&options, module, here.items[0], LEVEL_LEGAL) ||
+      !drop_argument_checks(&options.manager, module))
     return NULL;
   const Artifact *artifact =
       artifact_create(ctx, (Recipe){.modules = LIST_OF(Ops, Op *, module), .most_inside = -1});

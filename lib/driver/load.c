@@ -41,7 +41,9 @@ static Op *read_text(const cairn_options *options, const Blob *source, const cha
 
 static Op *read_onnx(const cairn_options *options, const Blob *source, const char *path) {
   Context *ctx = options->ctx;
+  Stopwatch start = start_stopwatch();
   Op *module = import_onnx(ctx, source, path, &options->import);
+  log_stage(&options->manager, ctx, start, "importer");
   if (!module) return NULL;
   anchor_constants(module);
   if (verify_module(module)) return module;

@@ -231,7 +231,7 @@ static const Option OPTIONS[] = {
     {{"remarks", NULL, "Logs what each pass did not do, and why"},
      set_flag_field,
      FIELD(manager.remarks)},
-    {{"time-passes", NULL, "Logs how long each pass took"},
+    {{"time-passes", NULL, "Logs how long the importer, each pass and LLVM took"},
      set_flag_field,
      FIELD(manager.time_passes)},
     {{"perf-map", NULL, "Names code that is compiled in memory in /tmp/perf-PID.map, for perf"},

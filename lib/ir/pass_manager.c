@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "ir/print.h"
 #include "ir/remark.h"
@@ -163,24 +162,17 @@ static void sign_remarks(const PassManager *manager, Context *ctx, int first, co
   }
 }
 
-static double milliseconds_now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-}
-
-static bool run_step(const PassManager *manager, Op *module, const PassStep *step,
-                     double *elapsed) {
+static bool run_step(const PassManager *manager, Op *module, const PassStep *step, Text *timings) {
   Context *ctx = module->ctx;
   if (!check_accepts(manager, module, step->pass)) return false;
   PassRun run = {.pass = step->pass, .ctx = ctx, .module = module, .evaluate = manager->evaluate};
   memcpy(run.options, step->options, sizeof run.options);
-  double start = milliseconds_now();
+  Stopwatch start = start_stopwatch();
   int remarks = ctx->remarks.count;
   step->pass->run(&run);
   if (step->pass->leaves && !ctx->failed) set_level(module, step->pass->leaves);
   sign_remarks(manager, ctx, remarks, step->pass);
-  *elapsed = milliseconds_now() - start;
+  print_stopwatch(timings, start, step->pass->name);
   if (!ctx->failed && manager->print_after_all) log_module(manager, module, step->pass);
   return !ctx->failed && check_outcome(manager, module, step->pass);
 }
@@ -202,17 +194,21 @@ bool run_pipeline(const PassManager *manager, Op *module, Pipeline pipeline) {
   Context *ctx = module->ctx;
   if (manager->stop_after && !cut_after(ctx, &pipeline, manager->stop_after)) return false;
   Text timings = {.arena = ctx->arena};
-  double total = 0;
+  Stopwatch start = start_stopwatch();
   FOR_EACH (step, pipeline) {
-    double elapsed = 0;
     if (manager->progress) manager->progress(step.pass->name, manager->progress_data);
     hold_failure(ctx);
-    run_step(manager, module, &step, &elapsed);
+    run_step(manager, module, &step, &timings);
     if (!release_failure(ctx)) return false;
-    text_printf(&timings, "%10.2f ms  %s\n", elapsed, step.pass->name);
-    total += elapsed;
   }
-  text_printf(&timings, "%10.2f ms  all passes\n", total);
+  print_stopwatch(&timings, start, "all passes");
   if (manager->time_passes) log_text(manager, ctx, &timings);
   return !ctx->failed;
+}
+
+void log_stage(const PassManager *manager, Context *ctx, Stopwatch start, const char *stage) {
+  if (!manager->time_passes || ctx->failed) return;
+  Text line = {.arena = ctx->arena};
+  print_stopwatch(&line, start, stage);
+  log_text(manager, ctx, &line);
 }

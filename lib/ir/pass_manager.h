@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/pass.h"
+#include "ir/stopwatch.h"
 
 typedef VEC(const Pass *) Passes;
 
@@ -30,3 +31,5 @@ const Pass *find_pass(Context *ctx, Passes known, const char *name);
 bool parse_pipeline(Context *ctx, Passes known, const char *text, Pipeline *pipeline);
 
 bool run_pipeline(const PassManager *manager, Op *module, Pipeline pipeline);
+/// Gives what is no pass, such as the importer, its line among the passes' times.
+void log_stage(const PassManager *manager, Context *ctx, Stopwatch start, const char *stage);

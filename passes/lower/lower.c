@@ -51,9 +51,10 @@ static bool is_tensor_op(const Op *op) {
          (op->results.count && is_tensor(result(op, op->results.count - 1)->type));
 }
 
-static void lower_function(PassRun *run, Op *function) {
+static void lower_function(PassRun *run, Op *function, Map *routines) {
   Region *body = body_of(function);
-  Lowering l = {.b = builder_before(body->last), .target = target_of(run->module)};
+  Lowering l = {
+      .b = builder_before(body->last), .target = target_of(run->module), .routines = routines};
   Op *root = root_of(function);
   int writes = 0;
   FOR_OPS (op, body) {
@@ -72,8 +73,9 @@ static void lower_function(PassRun *run, Op *function) {
 }
 
 static void lower(PassRun *run) {
+  Map routines = {0};
   FOR_OPS (function, body_of(run->module))
-    if (body_of(function)->last) lower_function(run, function);
+    if (body_of(function)->last) lower_function(run, function, &routines);
 }
 
 const Pass lower_pass = {

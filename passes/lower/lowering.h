@@ -20,9 +20,10 @@ typedef struct Lowering {
   Builder b;
   Target target;
   Schedule schedule;
-  Map elements; // the scalars emitted so far, by tensor and position
-  Map held;     // by tensor: a scalar that is its element at the current point
-  Map stored;   // by tensor: its Storage, where a schedule keeps it in scratch
+  Map elements;  // the scalars emitted so far, by tensor and position
+  Map held;      // by tensor: a scalar that is its element at the current point
+  Map stored;    // by tensor: its Storage, where a schedule keeps it in scratch
+  Map *routines; // of all kernels: see routine.h
 } Lowering;
 
 /// What one loop nest computes: a root, the ops that follow it, and the tensors that it stores.

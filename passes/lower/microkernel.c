@@ -7,9 +7,11 @@
 //     sums[r][v * lanes + lane] = sum[r][v]
 //   for r, for column: epilogue(r, column, sums[r][column])
 //
-// Where the last loops are written out, LLVM keeps `sums` in registers too.
+// Where the last loops are written out, LLVM keeps `sums` in registers too. Where they are not,
+// the loop along the depth has nothing of its kernel in it, and is a routine that kernels share.
 #include "passes/lower/microkernel.h"
 
+#include "passes/lower/routine.h"
 #include "passes/schedule/tile_shape.h"
 #include "support/integer.h"
 
@@ -17,12 +19,15 @@ enum {
   CACHE_LINE = 64,
   SHORT_DEPTH = 4,    // is written out in full
   UNROLLED_WORK = 48, // multiply-adds, beside which a loop's own instructions are few
+  CALLED_DEPTH = 64,  // steps, beside which a call costs little
+  MOST_POINTERS = 8,  // rows that can each have a register, as a stride that is no constant needs
 };
 
 /// One version of the loop along the depth.
 typedef struct Variant {
   int height;
   bool is_main; // the tallest, where the tiles are many: unrolled, with a single prefetch
+  int chains;   // see `count_chains`
 } Variant;
 
 static Element sum_element(const Tile *t) {
@@ -156,19 +161,68 @@ static void emit_sums(Lowering *l, const Tile *t, Variant variant, Value *sums) 
     PUSH(b->ctx->arena, totals,
          t->partial ? load(b, sums, register_position(b, t, k, lane.i, lanes)) : zero);
 
-  int chains = count_chains(l->target, t, totals.count);
-  totals = chains > 1 ? add_in_chains(b, t, chains, lane.i, lanes, totals)
-                      : add_in_order(l, t, variant, lane.i, lanes, totals);
+  totals = variant.chains > 1 ? add_in_chains(b, t, variant.chains, lane.i, lanes, totals)
+                              : add_in_order(l, t, variant, lane.i, lanes, totals);
 
   FOR_EACH (total, totals) store(b, total, sums, register_position(b, t, total_at, lane.i, lanes));
   end_for(b, lane, NO_VALUES);
+}
+
+static Variant variant_of(Target target, const Tile *t, int height, bool is_main) {
+  return (Variant){height, is_main,
+                   count_chains(target, t, height * t->width / lanes_of(target, t))};
+}
+
+// --- Shared sums
+
+/// The main variant keeps its constants, from which it is unrolled. The others trade them for
+/// arguments, and so serve products of any sizes.
+static const Dim *pass_size(Routine *r, const char *name, const Dim *size, bool keeps_constant) {
+  if (dim_is_constant(size) && (keeps_constant || size->constant == 1)) return size;
+  return routine_size(r, name, size, size->range.low >= 0 ? dim_constant(size->ctx, 0) : NULL);
+}
+
+static void pass_depth(Routine *r, Tile *t, Variant variant) {
+  for (int k = 0; k < t->depth.rank; k++) {
+    int unit = k == t->depth.rank - 1 ? variant.chains : 1;
+    const Dim *steps = dim_floordiv_int(t->depth.at[k], unit);
+    t->depth.at[k] = dim_mul_int(pass_size(r, "depth", steps, variant.is_main), unit);
+    t->depth_strides.at[k] = pass_size(r, "stride", t->depth_strides.at[k], variant.is_main);
+  }
+}
+
+/// As `emit_sums`, by a call if the depth is long enough to hide one.
+static void share_sums(Lowering *l, Tile t, Variant variant, Value *sums) {
+  if (shape_product(l->b.ctx, t.depth)->range.high < CALLED_DEPTH) {
+    emit_sums(l, &t, variant, sums);
+    return;
+  }
+  Routine r = begin_routine(l);
+  const Dim *zero = number(&l->b, 0);
+  pass_depth(&r, &t, variant);
+  t.row_stride = variant.height == 1 ? zero
+                                     : pass_size(&r, "row_stride", t.row_stride,
+                                                 variant.is_main || variant.height > MOST_POINTERS);
+  t.left_offset = routine_size(&r, "left_at", t.left_offset, NULL);
+  t.right_offset = routine_size(&r, "right_at", t.right_offset, NULL);
+  if (t.prefetch.position) {
+    t.prefetch.position = routine_size(&r, "ahead", t.prefetch.position, NULL);
+    t.prefetch.step = routine_size(&r, "step", t.prefetch.step, NULL);
+    t.prefetch.block = routine_size(&r, "block", t.prefetch.block, NULL);
+  }
+  const Dim *left_size = routine_size(&r, "left_size", size_of(t.left, 0), NULL);
+  const Dim *right_size = routine_size(&r, "right_size", size_of(t.right, 0), NULL);
+  t.left = routine_buffer(&r, "left", t.left, SHAPE(left_size));
+  t.right = routine_buffer(&r, "right", t.right, SHAPE(right_size));
+  emit_sums(l, &t, variant, routine_buffer(&r, "sums", sums, shape_of(sums)));
+  end_routine(&r, arena_printf(l->b.ctx->arena, "tile_%dx%d", variant.height, t.width));
 }
 
 /// Finds the code for a height between `low` and `high` by bisection.
 static void emit_sums_between(Lowering *l, const Tile *t, int low, int high, Value *sums) {
   Builder *b = &l->b;
   if (low >= high) {
-    emit_sums(l, t, (Variant){high, false}, sums);
+    share_sums(l, *t, variant_of(l->target, t, high, false), sums);
     return;
   }
   int split = (low + high + 1) / 2;
@@ -215,7 +269,7 @@ static Dims main_conditions(Builder *b, const Tile *t) {
 static void emit_whole_tile(Lowering *l, Tile t) {
   Builder *b = &l->b;
   Value *sums = place_sums(b, &t);
-  emit_sums(l, &t, (Variant){t.height, true}, sums);
+  emit_sums(l, &t, variant_of(l->target, &t, t.height, true), sums);
   if (!dim_is_constant(t.columns)) t.columns = number(b, t.width);
   drain(b, &t, sums, LOOP_UNROLLED, number(b, t.height));
 }
@@ -226,7 +280,7 @@ static void emit_any_tile(Lowering *l, const Tile *t, bool may_be_main) {
   Value *sums = place_sums(b, t);
   Value *is_main = may_be_main ? holds(b, main_conditions(b, t)) : constant_bool(b, false);
   Op *branch = begin_if(b, is_main);
-  if (!is_uniformly(is_main, 0)) emit_sums(l, t, (Variant){t->height, true}, sums);
+  if (!is_uniformly(is_main, 0)) share_sums(l, *t, variant_of(l->target, t, t->height, true), sums);
   begin_else(b, branch, NO_VALUES);
   if (!is_uniformly(is_main, 1))
     emit_sums_between(l, t, t->shortest, may_be_eager ? t->height : t->height - 1, sums);

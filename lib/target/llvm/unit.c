@@ -14,6 +14,7 @@
 #include "support/integer.h"
 #include "target/llvm/fatal.h"
 #include "target/llvm/gate.h"
+#include "target/llvm/invariants.h"
 #include "target/llvm/machine.h"
 #include "target/llvm/translate.h"
 
@@ -27,6 +28,9 @@ enum {
   // LLVM's best register allocator takes quadratic time. A function of this many ops is a list of
   // thousands of calls, which loses little by the quick one.
   VAST_FUNCTION = 20000,
+  // An entry with no loop runs each op once, so the quick one costs it about a microsecond for
+  // this many, where the best takes a tenth of a second.
+  LONG_ENTRY = 1000,
 };
 
 typedef struct Unit {
@@ -89,21 +93,40 @@ static int count_ops(const Op *root) {
   return count;
 }
 
+static bool has_loop(const Op *function) {
+  FOR_NESTED (op, function)
+    if (op->kind == OP_FOR || op->kind == OP_LOOP) return true;
+  return false;
+}
+
+/// The quick register allocator takes more stack and more code, which small targets lack.
+static bool is_vast(const Catalog *catalog, const Op *function, int ops) {
+  return ops >= VAST_FUNCTION ||
+         (ops >= LONG_ENTRY && catalog_is_exported(catalog, function) &&
+          target_of(catalog->module).index_bits == 64 && !has_loop(function));
+}
+
+/// The next level adds only a second scheduler, whose work every x86 processor does by itself.
+static LLVMCodeGenOptLevel usual_level(Target target) {
+  return family_of(target) == FAMILY_X86 ? LLVMCodeGenLevelLess : LLVMCodeGenLevelDefault;
+}
+
 static void translate_variant(const Catalog *catalog, Product product, Units *units) {
   Context *ctx = catalog->module->ctx;
   int64_t share = max_int(LEAST_OPS_PER_UNIT, count_ops(catalog->module) / MOST_UNITS), taken = 0;
+  Target target = target_of(catalog->module);
   Unit *unit = NULL;
   FOR_OPS (function, body_of(catalog->module)) {
     int ops = count_ops(function);
-    bool is_vast = !is_text(product) && ops >= VAST_FUNCTION;
-    if (!unit || is_vast || (!is_text(product) && taken >= share)) {
-      unit = add_unit(units, catalog->artifact, target_of(catalog->module), product,
-                      is_vast ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault, prelude_ll_text);
+    bool is_hurried = !is_text(product) && is_vast(catalog, function, ops);
+    if (!unit || is_hurried || (!is_text(product) && taken >= share)) {
+      unit = add_unit(units, catalog->artifact, target, product,
+                      is_hurried ? LLVMCodeGenLevelNone : usual_level(target), prelude_ll_text);
       taken = 0;
     }
     if (ctx->failed) break;
     translate_function(catalog, unit->module, function);
-    taken += is_vast ? share : ops;
+    taken += is_hurried ? share : ops;
   }
 }
 
@@ -137,22 +160,6 @@ static void set_function_options(const Unit *unit) {
   }
 }
 
-/// Strength reduction builds addresses anew, and hoists nothing that holds a division by a
-/// variable. Behind a freeze it does not see one, so such arithmetic stays out of inner loops.
-static void hide_divisions(Unit *unit, LLVMBasicBlockRef block) {
-  LLVMBuilderRef builder = LLVMCreateBuilderInContext(unit->llvm);
-  for (LLVMValueRef x = LLVMGetFirstInstruction(block); x; x = LLVMGetNextInstruction(x)) {
-    LLVMOpcode opcode = LLVMGetInstructionOpcode(x);
-    if ((opcode != LLVMUDiv && opcode != LLVMURem) || LLVMIsConstant(LLVMGetOperand(x, 1)))
-      continue;
-    LLVMPositionBuilderBefore(builder, LLVMGetNextInstruction(x));
-    LLVMValueRef frozen = LLVMBuildFreeze(builder, x, "");
-    LLVMReplaceAllUsesWith(x, frozen);
-    LLVMSetOperand(frozen, 0, x);
-  }
-  LLVMDisposeBuilder(builder);
-}
-
 static void optimise(Unit *unit) {
   char *message = NULL;
   if (LLVMVerifyModule(unit->module, LLVMReturnStatusAction, &message)) record_error(unit, message);
@@ -161,9 +168,7 @@ static void optimise(Unit *unit) {
   LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
   LLVMErrorRef error = LLVMRunPasses(unit->module, llvm_passes, unit->machine, options);
   LLVMDisposePassBuilderOptions(options);
-  for (LLVMValueRef f = LLVMGetFirstFunction(unit->module); f; f = LLVMGetNextFunction(f))
-    for (LLVMBasicBlockRef b = LLVMGetFirstBasicBlock(f); b; b = LLVMGetNextBasicBlock(b))
-      hide_divisions(unit, b);
+  hide_invariants(unit->module);
   if (!error) return;
   message = LLVMGetErrorMessage(error);
   record_error(unit, message);

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "ir/clone.h"
-#include "ir/print.h"
 #include "passes/analysis/domain.h"
+#include "passes/analysis/twins.h"
 #include "passes/memory/bufferize/bufferizer.h"
 
 // --- What a profile says about a kernel
@@ -140,21 +140,6 @@ static void build_body(Op *function, const Op *kernel, Captures parameters, Valu
   emit(&b, OP_RETURN, NO_VALUES, mapped_dims(&mapping, exit->dims));
 }
 
-static Op *share_function(Bufferizer *z, Op *function, const char *name) {
-  Arena scratch = {0};
-  Text text = {.arena = &scratch};
-  function->symbol = "kernel";
-  print_op(&text, function, (PrintOptions){.anonymous = true});
-  Op *shared = map_get_text(&z->kernels, text_string(&text));
-  if (!shared) {
-    shared = function;
-    insert_function(z->module, function, name, NULL);
-    map_put_text(z->ctx->arena, &z->kernels, text_string(&text), function);
-  }
-  arena_release(&scratch);
-  return shared;
-}
-
 void fill_by_call(Bufferizer *z, Op *op, Values destinations) {
   Builder b = builder_before(op);
   Op *called = emit(&b, OP_CALL, op->operands, op->dims);
@@ -173,7 +158,7 @@ void call_kernel(Bufferizer *z, Op *kernel, Values destinations) {
   Nodes nodes = nodes_of(kernel);
   Op *function = op_create(z->ctx, op_info(OP_FUNC), kernel->location);
   build_body(function, kernel, parameters, destinations);
-  function = share_function(z, function, name_kernel(kernel, nodes));
+  function = share_function(z->module, &z->kernels, function, name_kernel(kernel, nodes), NULL);
 
   Op *called = emit(&b, OP_CALL, parameters.values, NO_DIMS);
   called->symbol = function->symbol;

@@ -97,7 +97,8 @@ static Values values_between(Values values, int begin, int end) {
 
 static bool check_stacked(const Op *op, const Type *slice, const Type *stack) {
   if (!check_kind(op, "stacked value", slice, TYPE_TENSOR)) return false;
-  Shape shape = shape_join(SHAPE(stack->shape.at[0]), slice->shape);
+  Shape shape =
+      has_attr(op, "pieces") ? stack->shape : shape_join(SHAPE(stack->shape.at[0]), slice->shape);
   return check_agrees(op, "stacked result", stack, tensor_type(op->ctx, slice->element, shape));
 }
 

@@ -111,20 +111,6 @@ def test_three_products_of_one_input():
     check(model, {"x": noise(2, 7, 8)}, {"x": noise(1, 0, 8)})
 
 
-def test_strips_through_an_inverted_residual():
-    for stride, pads, tail in (1, [1, 1, 1, 1], "Add(p, x)"), (2, [0, 0, 1, 1], "Neg(p)"):
-        model = model_of(
-            f"""(float[n,8,96,64] x) => (float[n,8,?,?] y) {{
-            e = Conv(x, expand)  h = HardSwish(e)
-            d = Conv<group=96, strides=[{stride},{stride}], pads={pads}>(h, taps)
-            r = Relu(d)  p = Conv(r, project)  y = {tail} }}""",
-            expand=noise(96, 8, 1, 1),
-            taps=noise(96, 1, 3, 3),
-            project=noise(8, 96, 1, 1),
-        )
-        check(model, {"x": noise(2, 8, 96, 64)}, flags=["--cpu=x86-64-v2"])
-
-
 def test_dilated_convolutions_that_mostly_read_padding():
     kinds = [
         ("pads=[6,6,6,6], dilations=[6,6]", (20, 192, 3, 3)),

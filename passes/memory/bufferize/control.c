@@ -216,9 +216,12 @@ void bufferize_loop(Bufferizer *z, Op *loop) {
   for (int k = carried.count; k < results.count; k++) {
     finals[k].place = place_stack(z, loop, results.items[k]);
     const Dim *row = count_of(operand(body->last, k + 1));
-    yielded[k + 1] =
-        (Destination){.place = finals[k].place, .offset = dim_mul(dim_symbol(arg(body, 0)), row)};
+    const Dim *offset = dim_mul(dim_symbol(arg(body, 0)), row);
+    if (has_attr(loop, "pieces"))
+      offset = dim_min(offset, dim_sub(count_of(results.items[k]), row));
+    yielded[k + 1] = (Destination){.place = finals[k].place, .offset = offset};
   }
+  remove_attr(loop, "pieces");
   fill_destinations(z, body, yielded);
   if (z->ctx->failed) return;
   advance_slots(z, body->last, states, current);

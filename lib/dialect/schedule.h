@@ -14,7 +14,9 @@
   X(height, 14)           /* rows of the register tile */                                          \
   X(vectors, 256)         /* and its width */                                                      \
   X(value_vectors, 4)     /* the width of attention's second product */                            \
-  X(strip, 16)            /* neighbouring outputs that a depthwise convolution takes at once */    \
+  X(strip, 16)            /* neighbours that `depthwise` and `thin` take at once */                \
+  X(thin_rows, 8)         /* up to this many rows at run time, a matmul does as `thin` does */     \
+  X(sum_block, 1 << 20)   /* sums of each vector that `thin` keeps in the cache */                 \
   X(ways, 16)             /* walks through trees that advance in step */                           \
   X(steps, 1 << 20)       /* that they take before they look whether all have arrived */           \
   X(walk_level, 65)       /* of a tree, where walks start. Vectors compare those above it */       \

@@ -161,6 +161,10 @@ static bool verify_product(const Op *op) {
   int rank = rank_of(result(op, 0));
   if (rank < 1 || left.rank < rank || panels.rank != left.rank - rank + 3)
     return invalid(op, "needs [rows..., groups, depth...] and [groups, panels, depth..., width]");
+  if (op->dims.count % 2) return invalid(op, "needs a size after each position");
+  FOR_EACH (d, op->dims)
+    for (int axis = d_at % 2 ? 0 : left.rank; axis < MAX_RANK; axis++)
+      if (dim_uses(d, dim_axis(op->ctx, axis))) return invalid(op, "cannot use $%d there", axis);
   const Dim *groups = left.at[rank - 1], *columns = size_of(result(op, 0), -1);
   Shape wanted = shape_join(SHAPE(groups, panels.at[1]), shape_slice(left, rank, left.rank));
   wanted.at[wanted.rank - 1] = dim_floordiv_int(wanted.at[wanted.rank - 1], packed_in_lane(op));
@@ -268,6 +272,7 @@ bool verify_graph_op(Op *op) {
   case OP_DIMS: return verify_dims(op);
   case OP_VIEW: return verify_view(op);
   case OP_CONV: return verify_conv(op);
+  case OP_PRODUCT: return verify_product(op);
   case OP_WINOGRAD: return verify_winograd(op);
   case OP_EXTRACT:
     return check_dim_count(op, rank_of(operand(op, 0))) &&
@@ -285,7 +290,6 @@ bool verify_graph_op(Op *op) {
   case OP_MATMUL: return verify_matmul(op);
   case OP_FOREST: return verify_forest(op);
   case OP_COPY: return check_result(op, shape_of(operand(op, 0)));
-  case OP_PRODUCT: return verify_product(op);
   case OP_BLOCK_PRODUCT: return verify_block_product(op);
   case OP_KERNEL: return verify_kernel(op);
   default: return invalid(op, "has no rule in verify_graph.c");

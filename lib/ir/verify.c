@@ -63,7 +63,9 @@ static bool check_dim(const Verifier *v, const Op *op, const Dim *dim, bool allo
 }
 
 static bool check_op_dim(const Verifier *v, const Op *op, const Dim *dim) {
-  if (!check_dim(v, op, dim, !strcmp(op->info->name, "graph.view"))) return false;
+  if (!check_dim(v, op, dim,
+                 !strcmp(op->info->name, "graph.view") || !strcmp(op->info->name, "graph.product")))
+    return false;
   if (!v->legal || dim_is_constant(dim)) return true;
   const Term *term = &dim->terms[0];
   if (dim->count == 1 && term->coefficient == 1 && term->count == 1 && term->factors[0]->symbol)

@@ -186,10 +186,42 @@ static bool packs_as_it_goes(const Op *anchor, const Value *value) {
   return anchor->kind != OP_WINOGRAD || is_integer(element_of(operand(anchor, 0)));
 }
 
-static const char *why_not_inline(const Group *group, Handover h, bool is_plain) {
+/// Whether the op only picks whole rows of a tensor, as a Gather does an expert's weights.
+static bool picks_rows(const Op *op) {
+  if (op->kind != OP_GENERATE || !rank_of(result(op, 0))) return false;
+  const Region *body = body_of(op);
+  const Op *read = defined_by(operand(body->last, 0), OP_EXTRACT);
+  Value *column = arg(body, body->args.count - 1);
+  if (!read || !read->dims.count || dim_as_symbol(read->dims.items[read->dims.count - 1]) != column)
+    return false;
+  FOR_OPS (inner, body) {
+    if (inner->kind == OP_ASSERT || inner->info->regions) return false;
+    FOR_EACH (d, inner->dims)
+      if (inner != read && dim_uses(d, dim_symbol(column))) return false;
+  }
+  return true;
+}
+
+/// Whether the group only widens stored weights, of which the reader picks rows.
+static bool widens_table(const Fusion *fusion, const Group *group, Handover h) {
+  FOR_EACH (op, group->ops) {
+    if (!has_trait(op, ELEMENTWISE) || scalar_cost(op) > 1) return false;
+    FOR_EACH (value, op->operands) {
+      const Op *source = source_tensor(value)->op;
+      if (!source || (source->kind != OP_DATA && source->kind != OP_CONSTANT &&
+                      group_of(fusion, source) != group))
+        return false;
+    }
+  }
+  return h.uses.count == 1 && picks_rows(h.uses.items[0].user);
+}
+
+static const char *why_not_inline(const Fusion *fusion, const Group *group, Handover h,
+                                  bool is_plain) {
   if (!h.reader) return "no single kernel makes all the uses of it";
   if (group->ops.count + h.reader->ops.count > MOST_OPS) return "that kernel is full";
-  if (!h.is_direct && (h.uses.count > 1 || h.uses.items[0].may_repeat))
+  if (!h.is_direct && (h.uses.count > 1 || h.uses.items[0].may_repeat) &&
+      !widens_table(fusion, group, h))
     return "an element may be read more than once";
   if (!is_plain && is_anchor(h.reader->domain.root)) return "a product's loops must stay vectors";
   FOR_EACH (use, h.uses)
@@ -202,10 +234,10 @@ static bool inline_into_reader(Fusion *fusion, Group *group) {
   bool is_plain = true;
   FOR_EACH (op, group->ops) {
     if (is_anchor(op) || op->kind == OP_REDUCE || op->kind == OP_COPY) return false;
-    is_plain = is_plain && has_trait(op, ELEMENTWISE);
+    is_plain = is_plain && (has_trait(op, ELEMENTWISE) || picks_rows(op));
   }
   Handover h = find_handover(fusion, group);
-  group->why_not_backward = why_not_inline(group, h, is_plain);
+  group->why_not_backward = why_not_inline(fusion, group, h, is_plain);
   if (!group->why_not_backward) merge_into(fusion, group, h.reader);
   return group->is_gone;
 }

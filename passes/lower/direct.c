@@ -19,6 +19,7 @@ typedef struct Product {
   const LoopBody *body;
   Contraction c;
   Axes depth_blocks;
+  bool is_ragged;
   const Dim *panels, *tiles;
   const Dim *depth, *block_depth; // in steps
   RowSplit split;
@@ -28,17 +29,21 @@ typedef struct Product {
   const Dim *first_row, *first_column;
 } Product;
 
+/// Where a row of the current line lies in the result of a graph.product.
+static Index row_position(const Product *p, const Dim *row) {
+  Shape shape = shape_of(result(p->c.op, 0));
+  return reshape_index(row->ctx, shape_join(p->line, SHAPE(row)),
+                       shape_join(p->c.lines.sizes, SHAPE(p->c.line_length)),
+                       shape_slice(shape, 0, shape.rank - 1));
+}
+
 static void put_sum(void *data, const Dim *row, const Dim *column, Value *sum) {
   Product *p = data;
-  Context *ctx = p->l->b.ctx;
   row = dim_add(p->first_row, row);
   column = dim_add(p->first_column, column);
   Index point = shape_join(p->group, SHAPE(row, column));
   if (p->c.is_packed) {
-    Shape shape = shape_of(result(p->c.op, 0));
-    point = reshape_index(ctx, shape_join(p->line, SHAPE(row)),
-                          shape_join(p->c.lines.sizes, SHAPE(p->c.line_length)),
-                          shape_slice(shape, 0, shape.rank - 1));
+    point = row_position(p, row);
     shape_push(&point, dim_add(dim_mul(p->group.at[0], p->c.columns), column));
   }
   hold(p->l, result(p->c.op, 0), sum);
@@ -62,30 +67,27 @@ typedef struct Task {
   const Dim *first_fetcher; // the first of the tiles that prefetch together; NULL for none
   const Dim *right_offset;  // of the current block of the depth and of panels
   const Dim *left_offset;
+  Index depth_block;
 } Task;
 
 static Value *alloc_partial_sums(Product *p, const Task *task) {
   Builder *b = &p->l->b;
   int64_t per_tile = (int64_t)p->tile.height * p->tile.width;
   Element type = element_of(result(p->c.op, 0));
-  Value *sums = alloc_buffer(b, type, SHAPE(dim_mul_int(task->most_tiles, per_tile)));
-  const Dim *count = dim_mul_int(dim_sub(task->tiles.end, task->tiles.begin), per_tile);
-  For k = begin_count(b, LOOP_INDEPENDENT, count);
-  store(b, constant_int(b, scalar_type(b->ctx, type), 0), sums, SHAPE(k.i));
-  end_for(b, k, NO_VALUES);
-  return sums;
+  return alloc_buffer(b, type, SHAPE(dim_mul_int(task->most_tiles, per_tile)));
 }
 
 static void compute_right(Product *p, const Task *task, const Dim *first_step) {
   Builder *b = &p->l->b;
   int width = p->tile.width * multiply_depth(p->tile.multiply);
-  Panel panel = {operand(p->c.op, 1), p->group, first_step, p->block_depth, .width = width};
+  Panel panel = {operand(p->c.op, 1), p->group, first_step, shape_product(b->ctx, p->tile.depth),
+                 .width = width};
   panel.first_column = p->c.is_packed ? number(b, 0) : dim_mul_int(task->panel_block, width);
   panel.columns =
       p->c.is_packed ? number(b, width) : piece_size(p->c.columns, width, task->panel_block);
   if (p->c.is_packed) shape_push(&panel.outer, task->panel_block);
-  Value *scratch =
-      alloc_buffer(b, element_of(panel.tensor), SHAPE(dim_mul_int(panel.steps, width)));
+  Value *scratch = alloc_buffer(b, element_of(panel.tensor),
+                                SHAPE(dim_mul_int(dim_min(p->block_depth, p->depth), width)));
   emit_panel(p->l, panel, scratch, number(b, 0));
   p->tile.right = as_packed(b, scratch, multiply_depth(p->tile.multiply));
 }
@@ -111,6 +113,48 @@ static void emit_across_panels(Product *p, const Task *task, const Dim *tile) {
   end_for(b, panel, NO_VALUES);
 }
 
+static int axis_of(Taps taps, Axes axes) {
+  int k = axes.sizes.rank - 1;
+  while (k >= 0 && (axes.sizes.at[k] != taps.count || axes.strides.at[k] != taps.stride)) k--;
+  return k;
+}
+
+/// The taps that land inside the input for any row of the current tile.
+static Range taps_inside(Product *p, Taps taps) {
+  Builder *b = &p->l->b;
+  const Dim *last_row = dim_add_int(dim_add(p->first_row, p->tile.rows), -1);
+  const Dim *low = index_at(SHAPE(taps.position), row_position(p, p->first_row)).at[0];
+  const Dim *high = index_at(SHAPE(taps.position), row_position(p, last_row)).at[0];
+  const Dim *begin =
+      dim_min(steps_inside(high, taps.step, taps.count, taps.size).begin, taps.count);
+  begin = name_dim(b, "first_tap", begin, number(b, 0), taps.count);
+  const Dim *end = dim_max(steps_inside(low, taps.step, taps.count, taps.size).end, begin);
+  return (Range){begin, name_dim(b, "end_tap", end, begin, taps.count)};
+}
+
+/// Leaves out the taps at which the whole tile would multiply padding.
+static void skip_padding(Product *p, const Task *task) {
+  Builder *b = &p->l->b;
+  Tile *t = &p->tile;
+  const Dim *one = number(b, 1), *is_needed = one;
+  FOR_EACH (taps, p->c.taps) {
+    int inner = axis_of(taps, (Axes){t->depth, t->depth_strides});
+    int outer = axis_of(taps, p->depth_blocks);
+    if (inner >= 0 && inner < t->depth.rank - 1) {
+      t->needed[inner] = taps_inside(p, taps);
+    } else if (outer >= 0) {
+      Range inside = taps_inside(p, taps);
+      const Dim *tap = task->depth_block.at[outer];
+      const Dim *room = dim_min(dim_sub(tap, inside.begin), dim_sub(dim_sub(inside.end, one), tap));
+      is_needed = name_dim(b, "needed", dim_min(is_needed, dim_step(room)), number(b, 0), one);
+    }
+  }
+  if (is_needed == one || !t->depth.rank) return;
+  Range all = t->needed[0].end ? t->needed[0] : (Range){number(b, 0), t->depth.at[0]};
+  t->needed[0] =
+      (Range){all.begin, dim_add(all.begin, dim_mul(is_needed, dim_sub(all.end, all.begin)))};
+}
+
 static void emit_tiles(Product *p, const Task *task) {
   Builder *b = &p->l->b;
   Tile *t = &p->tile;
@@ -126,6 +170,7 @@ static void emit_tiles(Product *p, const Task *task) {
     t->partial =
         subview(b, task->partial, offset, buffer_type(b->ctx, element_of(task->partial), shape));
   }
+  skip_padding(p, task);
   emit_across_panels(p, task, tile.i);
   end_for(b, tile, NO_VALUES);
 }
@@ -146,11 +191,15 @@ static void emit_task(Product *p, Task task) {
   const Dim *first_step = dim_mul(deep.i, p->block_depth);
   const Dim *first_panel = dim_add(dim_mul(task.group, p->panels),
                                    dim_mul_int(task.panel_block, p->l->schedule.panel_block));
-  t->is_last = holds_le(b, depth_blocks, dim_add_int(deep.i, 1));
+  if (p->is_ragged)
+    t->depth.at[0] = name_dim(b, "steps", dim_min(dim_sub(p->depth, first_step), p->block_depth),
+                              number(b, 0), p->block_depth);
+  t->block = deep.i;
+  t->blocks = depth_blocks;
+  task.depth_block = unravel_offset(deep.i, p->depth_blocks.sizes);
   task.left_offset =
       dim_add(dim_add(p->c.left_offset, linear_offset(b->ctx, p->group, p->c.groups.strides)),
-              linear_offset(b->ctx, unravel_offset(deep.i, p->depth_blocks.sizes),
-                            p->depth_blocks.strides));
+              linear_offset(b->ctx, task.depth_block, p->depth_blocks.strides));
   task.right_offset =
       p->c.is_stored ? dim_mul_int(dim_add(dim_mul(first_panel, p->depth), first_step), t->width)
                      : number(b, 0);
@@ -198,7 +247,7 @@ static void emit_tasks(Product *p) {
   end_tasks(b, &tasks);
 }
 
-void emit_direct(Lowering *l, const LoopBody *body) {
+static void emit_tiled(Lowering *l, const LoopBody *body) {
   Builder *b = &l->b;
   const Schedule *s = &l->schedule;
   Op *op = body->domain.root;
@@ -206,6 +255,7 @@ void emit_direct(Lowering *l, const LoopBody *body) {
   read_contraction(op, &p.c);
   DepthBlocks depth = block_depth(&p.c, s->depth_block);
   p.depth_blocks = depth.blocks;
+  p.is_ragged = depth.is_ragged;
   p.depth = shape_product(b->ctx, p.c.depth.sizes);
   p.block_depth = shape_product(b->ctx, depth.steps.sizes);
   p.tile = (Tile){.multiply = s->multiply,
@@ -226,4 +276,19 @@ void emit_direct(Lowering *l, const LoopBody *body) {
   p.split = split_rows(b, &p.tile, p.c.line_length);
   p.tiles = dim_mul(shape_product(b->ctx, p.c.lines.sizes), p.split.tiles);
   emit_tasks(&p);
+}
+
+void emit_direct(Lowering *l, const LoopBody *body) {
+  Builder *b = &l->b;
+  if (!l->schedule.thin_rows) {
+    emit_tiled(l, body);
+    return;
+  }
+  const Dim *rows = size_of(result(body->domain.root, 0), -2);
+  Op *branch = begin_if(b, holds_le(b, number(b, l->schedule.thin_rows + 1), rows));
+  emit_tiled(l, body);
+  begin_else(b, branch, NO_VALUES);
+  l->schedule.tasks = 1; // more would cut the matrix into runs too short to stream
+  emit_thin(l, body);
+  end_if(b, branch, NO_VALUES);
 }

@@ -72,6 +72,20 @@ static const Dim *step_at(Builder *b, const Tile *t, Index k) {
   return linear_offset(b->ctx, k, dense_strides(b->ctx, t->depth));
 }
 
+/// Opens the loops along the depth. The innermost takes this many steps at once.
+static Nest begin_depth(Builder *b, const Tile *t, int64_t steps, Values sums) {
+  Shape counts = t->depth;
+  int last = counts.rank - 1;
+  for (int k = 0; k <= last; k++)
+    if (t->needed[k].end) counts.at[k] = dim_sub(t->needed[k].end, t->needed[k].begin);
+  if (steps > 1) counts.at[last] = dim_floordiv_int(counts.at[last], steps);
+  Nest nest = begin_nest(b, LOOP_SERIAL, counts, sums);
+  if (steps > 1) nest.index.at[last] = dim_mul_int(nest.index.at[last], steps);
+  for (int k = 0; k <= last; k++)
+    if (t->needed[k].end) nest.index.at[k] = dim_add(nest.index.at[k], t->needed[k].begin);
+  return nest;
+}
+
 static Values add_step(Builder *b, const Tile *t, Index k, const Dim *lane, int lanes,
                        Values sums) {
   const Dim *right_at =
@@ -112,12 +126,10 @@ static Values add_in_chains(Builder *b, const Tile *t, int chains, const Dim *la
   Values all = first, next = {0};
   Value *zero = constant_int(b, first.items[0]->type, 0);
   while (all.count < chains * count) PUSH(b->ctx->arena, all, zero);
-  Shape depth = t->depth;
-  depth.at[last] = dim_floordiv_int(depth.at[last], chains);
-  Nest nest = begin_nest(b, LOOP_SERIAL, depth, all);
+  Nest nest = begin_depth(b, t, chains, all);
   for (int chain = 0; chain < chains; chain++) {
     Index k = nest.index;
-    k.at[last] = dim_add_int(dim_mul_int(k.at[last], chains), chain);
+    k.at[last] = dim_add_int(k.at[last], chain);
     if (t->prefetch.position) emit_prefetches(b, t, step_at(b, t, k), lines_per_step(t));
     Values own =
         add_step(b, t, k, lane, lanes, (Values){nest.carried.items + chain * count, count, 0});
@@ -139,11 +151,8 @@ static Values add_in_order(Lowering *l, const Tile *t, Variant variant, const Di
   Builder *b = &l->b;
   int last = t->depth.rank - 1;
   int64_t steps = variant.is_main ? unrolling(l->target, t) : 1;
-  Shape depth = t->depth;
-  if (steps > 1) depth.at[last] = dim_floordiv_int(depth.at[last], steps);
-  Nest nest = begin_nest(b, LOOP_SERIAL, depth, totals);
+  Nest nest = begin_depth(b, t, steps, totals);
   Index k = nest.index;
-  if (steps > 1) k.at[last] = dim_mul_int(k.at[last], steps);
   if (t->prefetch.position)
     emit_prefetches(b, t, step_at(b, t, k), variant.is_main ? 1 : lines_per_step(t));
   For step = begin_for(b, LOOP_UNROLLED, number(b, 0), number(b, steps), nest.carried);
@@ -157,9 +166,15 @@ static void emit_sums(Lowering *l, const Tile *t, Variant variant, Value *sums) 
   For lane = begin_count(b, LOOP_VECTOR, number(b, lanes));
   Values totals = {0};
   Value *zero = constant_int(b, scalar_type(b->ctx, sum_element(t)), 0);
-  for (int k = 0; k < variant.height * t->width / lanes; k++)
-    PUSH(b->ctx->arena, totals,
-         t->partial ? load(b, sums, register_position(b, t, k, lane.i, lanes)) : zero);
+  while (totals.count < variant.height * t->width / lanes) PUSH(b->ctx->arena, totals, zero);
+  if (t->partial) {
+    Values so_far = {0};
+    Op *branch = begin_if(b, holds_le(b, t->block, number(b, 0)));
+    begin_else(b, branch, totals);
+    for (int k = 0; k < totals.count; k++)
+      PUSH(b->ctx->arena, so_far, load(b, sums, register_position(b, t, k, lane.i, lanes)));
+    totals = end_if(b, branch, so_far);
+  }
 
   totals = variant.chains > 1 ? add_in_chains(b, t, variant.chains, lane.i, lanes, totals)
                               : add_in_order(l, t, variant, lane.i, lanes, totals);
@@ -249,7 +264,7 @@ static Value *place_sums(Builder *b, const Tile *t) {
 }
 
 static void drain(Builder *b, const Tile *t, Value *sums, LoopKind kind, const Dim *rows) {
-  Op *complete = t->partial ? begin_if(b, t->is_last) : NULL;
+  Op *complete = t->partial ? begin_if(b, holds_le(b, t->blocks, dim_add_int(t->block, 1))) : NULL;
   For row = begin_count(b, kind, rows);
   For column = begin_count(b, LOOP_INDEPENDENT, t->columns);
   t->epilogue.put(t->epilogue.data, row.i, column.i, load(b, sums, SHAPE(row.i, column.i)));
@@ -268,6 +283,7 @@ static Dims main_conditions(Builder *b, const Tile *t) {
 
 static void emit_whole_tile(Lowering *l, Tile t) {
   Builder *b = &l->b;
+  t.partial = NULL;
   Value *sums = place_sums(b, &t);
   emit_sums(l, &t, variant_of(l->target, &t, t.height, true), sums);
   if (!dim_is_constant(t.columns)) t.columns = number(b, t.width);
@@ -290,18 +306,19 @@ static void emit_any_tile(Lowering *l, const Tile *t, bool may_be_main) {
 
 void emit_tile(Lowering *l, const Tile *t) {
   Builder *b = &l->b;
-  if (!t->epilogue.is_cheap || t->partial) {
+  if (!t->epilogue.is_cheap) {
     emit_any_tile(l, t, true);
     return;
   }
   Dims conditions = main_conditions(b, t);
   bool may_be_narrow = !dim_is_constant(t->columns);
   if (may_be_narrow) PUSH(b->ctx->arena, conditions, dim_add_int(t->columns, -t->width));
+  if (t->partial) PUSH(b->ctx->arena, conditions, dim_sub(number(b, 1), t->blocks));
   Value *whole = holds(b, conditions);
   Op *branch = begin_if(b, whole);
   if (!is_uniformly(whole, 0)) emit_whole_tile(l, *t);
   begin_else(b, branch, NO_VALUES);
-  if (!is_uniformly(whole, 1)) emit_any_tile(l, t, may_be_narrow);
+  if (!is_uniformly(whole, 1)) emit_any_tile(l, t, may_be_narrow || t->partial);
   end_if(b, branch, NO_VALUES);
 }
 

@@ -25,7 +25,8 @@ typedef struct Prefetch {
 typedef struct Tile {
   const Multiply *multiply;
   int height, width;
-  Shape depth; // the axes of k, in steps of the multiply instruction
+  Shape depth;            // the axes of k, in steps of the multiply instruction
+  Range needed[MAX_RANK]; // where set, the only steps along an axis that add anything
 
   // The left side is read where it is, one scalar at a time.
   Value *left; // one-dimensional
@@ -42,8 +43,9 @@ typedef struct Tile {
   int shortest;
   Epilogue epilogue;
 
-  // For a depth that is taken in blocks: the sums so far, and whether they are then complete.
-  Value *partial, *is_last;
+  // For a depth that is taken in blocks: the sums so far, and which of how many this is.
+  Value *partial;
+  const Dim *block, *blocks;
 } Tile;
 
 void emit_tile(Lowering *l, const Tile *tile);

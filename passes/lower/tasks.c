@@ -2,7 +2,9 @@
 
 Tasks divide_work(Lowering *l, Shape outer, const Dim *most) {
   Builder *b = &l->b;
-  const Dim *wanted = dim_ceildiv(dim_mul_int(worker_count(b), l->schedule.tasks),
+  // A lone worker has nobody to share with, and pieces may repeat work, such as packing.
+  const Dim *workers = worker_count(b), *is_shared = dim_min_int(dim_add_int(workers, -1), 1);
+  const Dim *wanted = dim_ceildiv(dim_mul(dim_mul_int(workers, l->schedule.tasks), is_shared),
                                   dim_max_int(shape_product(b->ctx, outer), 1));
   return (Tasks){outer, .pieces = name_dim(b, "pieces", dim_max_int(dim_min(wanted, most), 1),
                                            number(b, 1), NULL)};

@@ -43,6 +43,35 @@ static bool count_steps(Contraction *c, Axes *left) {
   return whole;
 }
 
+/// Whether the position never falls from one row of a tile to the next.
+static bool rises_along_lines(const Dim *position, Axes rows) {
+  for (int k = 0; k < rows.sizes.rank; k++) {
+    const Dim *slope = dim_slope(position, dim_axis(position->ctx, k));
+    if (!slope || !dim_is_constant(slope) || slope->constant < 0) return false;
+    for (int outer = 0; outer < k && slope->constant; outer++)
+      if (!dim_is(rows.sizes.at[k], 1) &&
+          rows.strides.at[outer] == dim_mul(rows.sizes.at[k], rows.strides.at[k]))
+        return false;
+  }
+  return true;
+}
+
+static void read_taps(Contraction *c, Axes left, const Dim *position, const Dim *size) {
+  int first = rank_of(result(c->op, 0));
+  Taps taps = {.position = position, .size = size};
+  for (int k = first - 1; k < left.sizes.rank; k++) {
+    const Dim *axis = dim_axis(c->op->ctx, k), *step = dim_slope(position, axis);
+    if (step && dim_is(step, 0)) continue;
+    if (!step || !dim_is_constant(step) || step->constant < 0 || taps.step || k < first ||
+        k == left.sizes.rank - 1)
+      return;
+    taps = (Taps){left.sizes.at[k], left.strides.at[k], dim_sub(position, dim_mul(step, axis)),
+                  step->constant, size};
+  }
+  left.sizes.rank = first - 1;
+  if (taps.step && rises_along_lines(taps.position, left)) PUSH(c->op->ctx->arena, c->taps, taps);
+}
+
 bool read_contraction(Op *op, Contraction *c) {
   Value *right = operand(op, 1), *y = result(op, 0);
   Layout layout = layout_of(operand(op, 0));
@@ -62,6 +91,8 @@ bool read_contraction(Op *op, Contraction *c) {
   c->line_length = last < 0 ? dim_constant(op->ctx, 1) : c->lines.sizes.at[last];
   c->row_stride = last < 0 ? dim_constant(op->ctx, 0) : c->lines.strides.at[last];
   if (last >= 0) c->lines.sizes.rank = c->lines.strides.rank = last;
+  for (int k = 0; k < op->dims.count; k += 2)
+    read_taps(c, left, op->dims.items[k], op->dims.items[k + 1]);
   return true;
 }
 
@@ -70,6 +101,13 @@ DepthBlocks block_depth(const Contraction *c, int64_t most_steps) {
   Context *ctx = c->op->ctx;
   Axes depth = c->depth, blocks = {0};
   int64_t fit = max_int(most_steps, SHALLOWEST), steps = 1;
+  if (depth.sizes.rank == 1 && !dim_is_constant(depth.sizes.at[0]) &&
+      depth.sizes.at[0]->range.high > fit) {
+    push_axis(&blocks, dim_max_int(dim_ceildiv_int(depth.sizes.at[0], fit), 1),
+              dim_mul_int(depth.strides.at[0], fit));
+    depth.sizes.at[0] = dim_constant(ctx, fit);
+    return (DepthBlocks){blocks, depth, true};
+  }
   for (int axis = depth.sizes.rank - 1; axis >= 0 && dim_is_constant(depth.sizes.at[axis]);
        axis--) {
     int64_t size = depth.sizes.at[axis]->constant, taken = min_int(size, fit / steps);
@@ -80,7 +118,7 @@ DepthBlocks block_depth(const Contraction *c, int64_t most_steps) {
     for (int k = 0; k < axis; k++) push_axis(&blocks, depth.sizes.at[k], depth.strides.at[k]);
     push_axis(&blocks, dim_constant(ctx, size / taken), dim_mul_int(depth.strides.at[axis], taken));
     depth.sizes.at[axis] = dim_constant(ctx, taken);
-    return (DepthBlocks){blocks, merge_axes(depth, axis, depth.sizes.rank)};
+    return (DepthBlocks){blocks, merge_axes(depth, axis, depth.sizes.rank), false};
   }
-  return (DepthBlocks){blocks, depth};
+  return (DepthBlocks){blocks, depth, false};
 }

@@ -11,6 +11,14 @@ typedef struct Axes {
   Shape sizes, strides;
 } Axes;
 
+/// An axis of the depth along which a window may reach into zeros.
+typedef struct Taps {
+  const Dim *count, *stride; // by which it is known among the axes
+  const Dim *position;       // of the first tap, in terms of the result's axes
+  int64_t step;              // from each to the next
+  const Dim *size;           // outside which they land on zeros
+} Taps;
+
 /// Strides and the depth count steps of the multiply instruction, not elements.
 typedef struct Contraction {
   Op *op;
@@ -20,6 +28,7 @@ typedef struct Contraction {
   Axes lines;     // the rows are lines * line_length, and a tile stays within a line
   Axes depth;
   const Dim *left_offset, *line_length, *row_stride, *columns;
+  VEC(Taps) taps;
 } Contraction;
 
 /// Whether the tensor is read from a buffer, and strides can address it there.
@@ -31,6 +40,7 @@ bool read_contraction(Op *op, Contraction *c);
 /// The depth, as blocks and the steps in each.
 typedef struct DepthBlocks {
   Axes blocks, steps;
+  bool is_ragged; // the depth is one symbolic axis, so the last block may have fewer steps
 } DepthBlocks;
 /// A block has as many of the inner axes as take at most `most_steps`, if the depth divides so.
 DepthBlocks block_depth(const Contraction *c, int64_t most_steps);

@@ -3,6 +3,7 @@
 #include "passes/schedule/contraction.h"
 #include "passes/schedule/panels.h"
 #include "passes/schedule/round_factors.h"
+#include "passes/schedule/thin.h"
 #include "passes/schedule/tile_shape.h"
 #include "passes/schedule/unfold.h"
 #include "support/integer.h"
@@ -59,7 +60,7 @@ static Value *pack(Builder *b, const Site *site, const Schedule *schedule) {
   Value *panels = cut_into_panels(b, site->constants, u.right, 1,
                                   tile_width(site->target, op, schedule->vectors),
                                   multiply_depth(schedule->multiply));
-  Value *y = emit_value(b, OP_PRODUCT, VALUES(u.left, panels), NO_DIMS, result(op, 0)->type);
+  Value *y = emit_value(b, OP_PRODUCT, VALUES(u.left, panels), u.padding, result(op, 0)->type);
   if (has_attr(op, "small_weights")) set_flag(y->op, "small_weights");
   return y;
 }
@@ -117,6 +118,11 @@ static void propose(const Site *site, Candidates *candidates) {
   }
   Contraction c;
   read_contraction(site->op, &c);
+  if (!c.is_packed && !dim_is_constant(c.line_length) && c.line_length->range.low <= FEW_VECTORS &&
+      read_thin(site->op).side) {
+    base.thin_rows = min_int(given_or(site->given.thin_rows, FEW_VECTORS), FEW_VECTORS);
+    plan_thin(site, &base);
+  }
   int first = candidates->count;
   propose_tiles(site, base, c.line_length, c.columns, candidates);
   for (int k = first; k < candidates->count; k++) choose_blocks(site, &c, &candidates->items[k]);

@@ -12,6 +12,26 @@ static Unfolded unfold_matmul(Builder *b, const Op *op) {
   return (Unfolded){left, .right = broadcast_to(b, right, shape_join(SHAPE(one), shape_of(right)))};
 }
 
+static bool pads_with_zeros(const Op *op) {
+  Element element = element_of(operand(op, 0));
+  Scalar fill = get_scalar(op, "fill", element);
+  return is_float(element) ? fill.real == 0 : fill.integer == 0;
+}
+
+/// Whether enough taps along the axis may land on zeros, for a whole tile at once, to leave them
+/// out.
+static bool is_worth_skipping(const Op *op, int axis) {
+  enum { SHALLOWEST = 16, RARELY = 32 };
+  const Value *weights = operand(op, 1);
+  const Dim *taps = size_of(weights, axis);
+  int64_t dilation = get_ints(op, "dilations").items[axis];
+  if (!dim_is_constant(taps) || taps->constant < 2 ||
+      size_of(weights, -2)->range.low < SHALLOWEST || !pads_with_zeros(op) ||
+      (axis == op->dims.count - 1 && dilation < 4))
+    return false;
+  return size_of(result(op, 0), axis + 1)->range.low / RARELY < op->dims.items[axis]->range.high;
+}
+
 Value *padded_input(Builder *b, const Op *op) {
   Value *x = operand(op, 0);
   Shape shape = shape_of(x);
@@ -32,23 +52,30 @@ static Unfolded unfold_conv(Builder *b, const Op *op) {
   Shape depth = shape_slice(shape_of(weights), 0, space + 1);
 
   Index source = SHAPE(dim_axis(b->ctx, 0));
+  Dims padding = {0};
   for (int k = 0; k < space; k++) {
     const Dim *at =
         tap_position(op, k, dim_axis(b->ctx, k + 1), dim_axis(b->ctx, group_axis + 1 + k));
     shape_push(&source, dim_add(at, op->dims.items[k]));
+    if (!is_worth_skipping(op, k)) continue;
+    PUSH(b->ctx->arena, padding, at);
+    PUSH(b->ctx->arena, padding, size_of(operand(op, 0), k + 1));
   }
   shape_push(&source, dim_add(dim_mul(dim_axis(b->ctx, group_axis), depth.at[space]),
                               dim_axis(b->ctx, group_axis + 1 + space)));
   Shape windows =
       shape_join(shape_slice(shape_of(y), 0, space + 1), shape_join(SHAPE(groups), depth));
-  Value *left = view(b, as_left_side(b, op, padded_input(b, op)), windows, source);
+  Value *x = padded_input(b, op);
+  // The loop that is innermost takes all of its steps, so it had better be that over the channels.
+  if (space && is_worth_skipping(op, space - 1)) x = with_dense_channels(b, x);
+  Value *left = view(b, as_left_side(b, op, x), windows, source);
 
   const Dim *filters = dim_floordiv(size_of(y, -1), groups);
   source = shape_slice(identity_index(b->ctx, space + 3), 1, space + 3);
   source.at[space + 1] = dim_add(source.at[space + 1], dim_mul(dim_axis(b->ctx, 0), filters));
   Value *right =
       view(b, weights, shape_join(shape_join(SHAPE(groups), depth), SHAPE(filters)), source);
-  return (Unfolded){left, .right = right};
+  return (Unfolded){left, .right = right, .padding = padding};
 }
 
 /// Orders the depth axes, which start at `first` in the left side, by falling stride.
@@ -93,6 +120,9 @@ Unfolded unfold_product(Builder *b, const Op *module, const Op *op) {
   Ints order = depth_order(module, u.left, first);
   u.left = reorder_from(b, u.left, first, order);
   u.right = reorder_from(b, u.right, 1, order);
+  Index moved = identity_index(b->ctx, rank_of(u.left));
+  FOR_EACH (axis, order) moved.at[first + axis] = dim_axis(b->ctx, first + axis_at);
+  FOR_EACH (d, u.padding) u.padding.items[d_at] = index_at(SHAPE(d), moved).at[0];
   u.line_length = line_length(u.left, first - 1);
   return u;
 }

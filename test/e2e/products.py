@@ -22,6 +22,35 @@ def test_matmul_of_two_inputs():
     check(model, *({"x": noise(b, m, k), "w": noise(b, k, n, seed=1)} for b, m, k, n in sizes))
 
 
+def test_a_few_vectors_and_a_matrix():
+    for left, right in ("m,k", "k,n"), ("m,k", "n,k"), ("m,k", "k,3"), ("k,m", "k,1"):
+        turned = f"transA={int(left == 'k,m')}, transB={int(right == 'n,k')}"
+        model = model_of(
+            f"""(float[{left}] x, float[{right}] w) => (float[m,?] y) {{
+            p = Gemm<{turned}>(x, w)  y = Relu(p) }}"""
+        )
+        feeds = []
+        for m, k, n in (1, 77, 4200), (3, 0, 5), (8, 19, 70), (1100, 70, 9), (9, 4500, 3):
+            sizes = {"m": m, "k": k, "n": n, "3": 3, "1": 1}
+            x, w = ([sizes[axis] for axis in axes.split(",")] for axes in (left, right))
+            feeds.append({"x": noise(*x), "w": noise(*w, seed=1)})
+        check(model, *feeds)
+
+
+def test_weights_of_few_columns():
+    model = model_of("(float[m,100] x) => (float[m,3] y) { y = MatMul(x, w) }", w=noise(100, 3))
+    check(model, *({"x": noise(m, 100)} for m in (0, 1, 1301)))
+
+
+def test_weights_chosen_by_index():
+    model = model_of(
+        """(float[n,s,70] x, int64[n] e) => (float[n,s,90] y) {
+        w = Cast<to=1>(h)  g = Gather(w, e)  y = MatMul(x, g) }""",
+        h=noise(5, 70, 90).astype(np.float16),
+    )
+    check(model, *({"x": noise(3, s, 70), "e": np.array([4, -5, 4])} for s in (1, 20)))
+
+
 def test_convolutions():
     kinds = [
         ("pads=[1,1,1,1]", (40, 16, 3, 3)),

@@ -1,10 +1,10 @@
-// Reads a tuning record, and gives its choices to the products as fields of their {schedule}.
-// See docs/schedules.md for the format.
+// Reads a tuning record, and gives its choices to the products as {precision} and {schedule}.
+// See docs/tuning.md for the format.
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "dialect/ops.h"
+#include "dialect/precision.h"
 #include "dialect/schedule.h"
 #include "dialect/upgrade.h"
 #include "driver/driver.h"
@@ -12,22 +12,34 @@
 typedef VEC(Attr) Choices;
 
 static const char header[] = "cairn-tuning ", node_word[] = "node=";
-enum { VERSION = 1 };
+enum { VERSION = 2 };
 
 static const char *skip_spaces(const char *text) { return text + strspn(text, " \t"); }
 
-/// Reads `choice=number ... node=name`.
+/// False unless the name and the value are those of a choice.
+static bool read_choice(const char *name, const char *value, Attr *choice) {
+  if (!strcmp(name, "precision")) {
+    *choice = (Attr){name, ATTR_TEXT, .text = value};
+    return precision_named(value) != PRECISION_COUNT;
+  }
+  char *end;
+  *choice = (Attr){name, ATTR_INTEGER, .integer = strtoll(value, &end, 10)};
+  return choice->integer > 0 && !*end && (is_tuned(name) || !strcmp(name, "algorithm"));
+}
+
+/// Reads `choice=value ... node=name`.
 static bool read_line(Context *ctx, const char *line, Map *by_node, Texts *names) {
   Choices *choices = NEW(ctx->arena, Choices);
   while (strncmp(line, node_word, strlen(node_word)) != 0) {
     size_t length = strcspn(line, "=");
+    if (!line[length]) return false;
     const char *name = arena_copy_text(ctx->arena, line, length);
-    char *end;
-    if (!line[length] || (!is_tuned(name) && strcmp(name, "algorithm") != 0)) return false;
-    int64_t value = strtoll(line + length + 1, &end, 10);
-    if (value < 1 || end == skip_spaces(end)) return false;
-    PUSH(ctx->arena, *choices, (Attr){name, ATTR_INTEGER, .integer = value});
-    line = skip_spaces(end);
+    line = skip_spaces(line + length + 1);
+    length = strcspn(line, " \t");
+    Attr choice;
+    if (!read_choice(name, arena_copy_text(ctx->arena, line, length), &choice)) return false;
+    PUSH(ctx->arena, *choices, choice);
+    line = skip_spaces(line + length);
   }
   map_put_text(ctx->arena, by_node, line + strlen(node_word), choices);
   PUSH(ctx->arena, *names, line + strlen(node_word));
@@ -38,15 +50,16 @@ static bool read_record(Context *ctx, const char *path, char *text, Map *by_node
   if (!strncmp(text, "\xef\xbb\xbf", 3)) text += 3;
   if (strncmp(text, header, strlen(header)) != 0)
     return fail(ctx, NULL, "'%s' is not a tuning record\n  `cairn tune` writes one", path);
-  if (strtol(text + strlen(header), NULL, 10) != VERSION)
+  long version = strtol(text + strlen(header), NULL, 10);
+  if (version < 1 || version > VERSION)
     return fail(ctx, NULL, "the tuning record '%s' is for a later Cairn\n  run `cairn tune` again",
                 path);
   for (int number = 1; *text; number++) {
     char *end = text + strcspn(text, "\r\n"), *line = trimmed(ctx->arena, text, end);
     text = end + (end[0] == '\r' && end[1] == '\n' ? 2 : *end != '\0');
     if (number > 1 && *line && *line != '#' && !read_line(ctx, line, by_node, names))
-      return fail(ctx, NULL, "%s:%d: a line must read like: vectors=2 height=6 node=NAME", path,
-                  number);
+      return fail(ctx, NULL, "%s:%d: a line must read like: precision=int16 height=6 node=NAME",
+                  path, number);
   }
   return true;
 }
@@ -63,7 +76,10 @@ bool apply_tuning(Op *module, const Blob *file, const char *path) {
     if (!choices) continue;
     map_put_text(ctx->arena, &present, node, op);
     if (op->kind != OP_MATMUL && op->kind != OP_CONV) continue;
-    FOR_EACH (choice, *choices) set_int(op, current_attr_name(op, choice.name), choice.integer);
+    FOR_EACH (choice, *choices) {
+      choice.name = current_attr_name(op, choice.name);
+      set_attr(op, choice);
+    }
   }
   if (!names.count || present.count) return true;
   return fail(ctx, NULL,

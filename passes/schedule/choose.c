@@ -127,6 +127,8 @@ static void list_alternatives(const Site *site, Candidates all) {
   if (!node || strpbrk(node, "\r\n") || site->given.kind) return;
   Texts lines = get_texts(site->module, "alternatives");
   for (const Schedule *s = all.items + 1; s < all.items + all.count; s++) {
+    if (s->multiply != all.items->multiply || (s->m != all.items->m && (s->cache || s->tasks)))
+      continue;
     Text line = {.arena = arena};
     if (s->m != all.items->m) text_printf(&line, "algorithm=%" PRId64 " ", given_or(s->m, 1));
     FOR_PARAMETERS (p)

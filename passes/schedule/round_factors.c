@@ -9,7 +9,6 @@
 
 #include <math.h>
 
-#include "dialect/precision.h"
 #include "ir/remark.h"
 #include "passes/analysis/rounding.h"
 #include "passes/schedule/operands.h"
@@ -55,12 +54,21 @@ static const Multiply *best_for(const Site *site, Precision precision) {
   return m ? m : find_multiply(site->target, U8, true);
 }
 
+static bool may_round(const Op *op) {
+  return element_of(operand(op, 0)) == F32 && !is_depthwise(op) &&
+         shape_static_count(shape_of(operand(op, 1)));
+}
+
+bool can_round_to(Op *module, const Constants *constants, Op *op, Precision precision) {
+  Site site = {module, op, constants, .target = target_of(module)};
+  const Multiply *m = may_round(op) ? best_for(&site, precision) : NULL;
+  return m && !objection(&site, m);
+}
+
 Multiplies find_roundings(const Site *site) {
   const Op *op = site->op;
   Multiplies found = {0};
-  if (!site->constants || element_of(operand(op, 0)) != F32 || is_depthwise(op) ||
-      !shape_static_count(shape_of(operand(op, 1))))
-    return found;
+  if (!site->constants || !may_round(op)) return found;
   Precision allowed = precision_of(site->module, op);
   for (Precision p = PRECISION_INT16; p < PRECISION_COUNT; p++) {
     const Multiply *m = best_for(site, p);

@@ -1,7 +1,11 @@
 // Multiplying f32 with a narrow instruction, where {precision} allows it.
 #pragma once
 
+#include "dialect/precision.h"
 #include "passes/schedule/schedule.h"
+
+/// Whether the target could multiply this product at the graph level so, if that were allowed.
+bool can_round_to(Op *module, const Constants *constants, Op *op, Precision precision);
 
 typedef VEC(const Multiply *) Multiplies;
 /// The narrow instructions that the site's product may round its factors for.

@@ -72,6 +72,11 @@ static bool parse_option(Setting *setting, const Command *command, int count, ch
   return misuse(problem, "%s needs a value: %s %s", typed.text, typed.text, option->value);
 }
 
+static bool continues_list(const Arguments *arguments, const Command *command) {
+  return arguments->path && command->listed && arguments->setting_count &&
+         !strcmp(arguments->settings[arguments->setting_count - 1].name, command->listed);
+}
+
 bool arguments_parse(Arguments *arguments, const Command *command, int count, char **words,
                      Problem *problem) {
   *arguments = (Arguments){.settings = calloc((size_t)count + 1, sizeof(Setting))};
@@ -79,7 +84,10 @@ bool arguments_parse(Arguments *arguments, const Command *command, int count, ch
   bool options_ended = false;
   for (int at = 0; at < count; at++) {
     const char *word = words[at];
-    if (options_ended || word[0] != '-' || !word[1]) {
+    bool is_operand = options_ended || word[0] != '-' || !word[1];
+    if (is_operand && continues_list(arguments, command)) {
+      arguments->settings[arguments->setting_count++] = (Setting){command->listed, word, false};
+    } else if (is_operand) {
       if (arguments->path)
         return misuse(problem, "%s takes one file, but got '%s' and '%s'", title(command).text,
                       label(arguments->path).text, label(word).text);

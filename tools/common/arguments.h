@@ -20,6 +20,7 @@ typedef struct Command {
   const char *summary;              // one line
   const char *details;              // whole lines, ending with examples
   const cairn_option_info *options; // its own. Every command also takes the compiler's
+  const char *listed;               // one of those, which several values may follow
   bool is_opt; // a program by itself, which needs no file, and takes an unknown flag for a pass
   bool (*run)(const Arguments *arguments, Problem *problem);
 } Command;

@@ -203,7 +203,12 @@ static void pass_depth(Routine *r, Tile *t, Variant variant) {
     const Dim *steps = dim_floordiv_int(t->depth.at[k], unit);
     t->depth.at[k] = dim_mul_int(pass_size(r, "depth", steps, variant.is_main), unit);
     t->depth_strides.at[k] = pass_size(r, "stride", t->depth_strides.at[k], variant.is_main);
+    if (!t->needed[k].end) continue;
+    const Dim *count = dim_sub(t->needed[k].end, t->needed[k].begin);
+    t->needed[k].begin = pass_size(r, "first", t->needed[k].begin, variant.is_main);
+    t->needed[k].end = dim_add(t->needed[k].begin, pass_size(r, "count", count, false));
   }
+  if (t->partial) t->block = routine_size(r, "depth_block", t->block, NULL);
 }
 
 /// As `emit_sums`, by a call if the depth is long enough to hide one.

@@ -88,7 +88,7 @@ void store(Builder *b, Value *value, Value *buffer, Index position) {
 }
 
 static int buffer_position(const Op *op) {
-  if (op->kind == OP_STORE || op->kind == OP_SCATTER) return 1;
+  if (op->kind == OP_STORE || op->kind == OP_SCATTER || op->kind == OP_LOOKUP) return 1;
   return op->kind == OP_LOAD || op->kind == OP_GATHER || op->kind == OP_PREFETCH ? 0 : -1;
 }
 

@@ -50,7 +50,7 @@ Index name_position(Builder *b, const Dim *offset, Shape shape);
 Value *load(Builder *b, Value *buffer, Index position);
 void store(Builder *b, Value *value, Value *buffer, Index position);
 
-/// The buffer that a load, store, gather, scatter or prefetch touches; NULL for other ops.
+/// The buffer that a load, store, gather, scatter, lookup or prefetch touches; NULL for other ops.
 Value *accessed_buffer(const Op *op);
 /// Its mask, if it has one.
 Value *access_mask(const Op *op);

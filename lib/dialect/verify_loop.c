@@ -63,7 +63,8 @@ static bool verify_access(const Op *op) {
   const Type *buffer = accessed_buffer(op)->type;
   bool strided = op->kind == OP_GATHER || op->kind == OP_SCATTER;
   if (!check_kind(op, "place", buffer, TYPE_BUFFER)) return false;
-  if (strided && buffer->shape.rank != 1) return invalid(op, "needs a one-dimensional buffer");
+  bool moves_lanes = strided || op->kind == OP_LOOKUP;
+  if (moves_lanes && buffer->shape.rank != 1) return invalid(op, "needs a one-dimensional buffer");
   if (!check_dim_count(op, buffer->shape.rank + strided)) return false;
   if (op->kind == OP_PREFETCH) {
     int64_t level = get_int(op, "level");
@@ -71,7 +72,10 @@ static bool verify_access(const Op *op) {
   }
   const Type *moved = op->results.count ? result_type(op, 0) : operand_type(op, 0);
   const Value *mask = access_mask(op);
-  if (strided && !check_kind(op, "value", moved, TYPE_VECTOR)) return false;
+  if (moves_lanes && !check_kind(op, "value", moved, TYPE_VECTOR)) return false;
+  if (op->kind == OP_LOOKUP &&
+      !check_agrees(op, "offsets", operand_type(op, 0), type_with_element(moved, I64)))
+    return false;
   return check_agrees(op, "value", moved, vector_type(op->ctx, buffer->element, moved->lanes)) &&
          (!mask || check_agrees(op, "mask", mask->type, type_with_element(moved, BOOL)));
 }

@@ -18,7 +18,7 @@ static const Step STEPS[] = {
     {LEVEL_KERNEL, 0, 0, "fuse{alone}"},
     {LEVEL_KERNEL, 1, 3, "narrow-products,pack-blocks,cse,dce"},
     {LEVEL_KERNEL, 1, 1, "schedule{winograd=0}"},
-    {LEVEL_KERNEL, 2, 3, "split-taps,group-pixels,sink-transposes,dce"},
+    {LEVEL_KERNEL, 2, 3, "split-taps,group-pixels,sink-transposes,dce,split-reductions,dce"},
     {LEVEL_KERNEL, 2, 3, "merge-products,canonicalize,split-batch,dce,split-rows,dce,schedule"},
     {LEVEL_KERNEL, 1, 3, "pack-weights,cse,dce,fold-constants,canonicalize,cse,dce,fuse"},
 
@@ -29,7 +29,7 @@ static const Step STEPS[] = {
     {LEVEL_LOOP, 1, 3, "lower,canonicalize,dce"},
 
     {LEVEL_LEGAL, 0, 3, "flatten-buffers"},
-    {LEVEL_LEGAL, 1, 3, "coalesce,tile,parallelize,vectorize,unroll,canonicalize,dce"},
+    {LEVEL_LEGAL, 1, 3, "unravel,coalesce,tile,parallelize,peel,vectorize,unroll,canonicalize,dce"},
     {LEVEL_LEGAL, 0, 3, "hoist-scratch,plan-memory,outline-parallel,expand-math,legalize-types"},
     {LEVEL_LEGAL, 1, 3, "cse,hoist-invariants"},
     {LEVEL_LEGAL, 0, 3, "dce,lower-abi,legalize-index"},

@@ -10,10 +10,10 @@
 #include "dialect/target.h"
 #include "ir/clone.h"
 #include "ir/remark.h"
+#include "passes/graph/layout.h"
 #include "passes/passes.h"
 
-/// Constants can be stored in any order, so they have no say.
-static bool has_order(Value *tensor, Ints *order) {
+bool has_order(Value *tensor, Ints *order) {
   return storage_order(tensor, order) && !defined_by(source_tensor(tensor), OP_DATA);
 }
 
@@ -87,30 +87,55 @@ static Value *sink_through_reduce(Builder *b, Op *op, Ints *order) {
   return v;
 }
 
-/// A large reduction over outer axes, as that of each channel over an image, first reduces each
-/// row. Threads can divide those, and each stays in the cache while its channels are read.
-static void reduce_rows_first(Builder *b, const Op *module, Op *op) {
-  enum { LARGE = 1024 };
-  Value *x = operand(op, 0);
-  Ints stored, reduced = get_ints(op, "axes"), inner = {0};
-  if (reduced.count < 2 || !has_order(x, &stored) || is_identity_order(stored)) return;
-  const Dim *count = number(b, 1);
-  int64_t outer = -1;
-  FOR_EACH (axis, stored) {
-    if (size_of(result(op, 0), (int)axis) == size_of(x, (int)axis)) continue;
-    if (axis_at == stored.count - 1) return;
-    count = dim_mul(count, size_of(x, (int)axis));
-    if (outer < 0)
-      outer = axis;
-    else
-      PUSH(b->ctx->arena, inner, axis);
-  }
-  if (!inner.count || typical_size(module, count) < LARGE) return;
-  Value *rows = reduce(b, get_combiner(op), x, inner);
+Value *reduce_as_stored(Builder *b, Value *reduced) {
   Ints order = {0};
-  Value *sunk = defined_by(rows, OP_REDUCE) ? sink_through_reduce(b, rows->op, &order) : NULL;
-  set_operand(op, 0, sunk ? transpose(b, sunk, inverse_order(b->ctx, order)) : rows);
-  set_ints(op, "axes", INTS(outer));
+  Value *sunk = defined_by(reduced, OP_REDUCE) ? sink_through_reduce(b, reduced->op, &order) : NULL;
+  return sunk ? transpose(b, sunk, inverse_order(b->ctx, order)) : reduced;
+}
+
+/// The axis that a sampler only passes through, as GridSample does its channels: -1 unless the body
+/// computes where it reads along two other axes, and has no further use for that axis.
+static int channel_axis(const Op *op, const Op *read) {
+  const Region *body = body_of(op);
+  int computed = 0, found = -1;
+  FOR_EACH (position, read->dims) {
+    Values symbols = {0};
+    dim_collect_symbols(position, &symbols);
+    bool is_computed = false;
+    FOR_EACH (symbol, symbols)
+      is_computed = is_computed || (symbol->region != body && is_defined_inside(symbol, op));
+    computed += is_computed;
+    if (dim_as_symbol(position) == arg(body, position_at)) found = position_at;
+  }
+  if (computed < 2 || found < 0) return -1;
+  FOR_NESTED (other, op)
+    if ((other->kind != OP_EXTRACT || operand(other, 0) != operand(read, 0)) &&
+        shape_uses(shape_of_dims(other->dims), read->dims.items[found]))
+      return -1;
+  return found;
+}
+
+/// Gives a sampler its image with the channels last. They then fill the lanes and share the work on
+/// the coordinates, which is worth a copy.
+static bool move_channels_last(Builder *b, const Op *module, Op *op) {
+  enum { FEWEST_CHANNELS = 8 };
+  int rank = rank_of(result(op, 0));
+  FOR_NESTED (read, op) {
+    if (read->kind != OP_EXTRACT || read->dims.count != rank) continue;
+    Value *image = operand(read, 0);
+    int axis = channel_axis(op, read);
+    Ints stored;
+    if (axis < 0 || axis == rank - 1 || is_defined_inside(image, op) ||
+        typical_size(module, size_of(image, axis)) < FEWEST_CHANNELS)
+      continue;
+    if (has_order(image, &stored) && stored.items[rank - 1] == axis) return true;
+    Value *moved =
+        move_axis(b, copy_tensor(b, move_axis(b, image, axis, rank - 1)), rank - 1, axis);
+    FOR_NESTED (other, op)
+      if (other->kind == OP_EXTRACT && operand(other, 0) == image) set_operand(other, 0, moved);
+    return true;
+  }
+  return false;
 }
 
 /// Finds a transposed tensor whose innermost axis the body reads in step with its own.
@@ -150,10 +175,11 @@ static void sink_transposes(PassRun *run) {
   FOR_EACH (op, ops) {
     if (op->results.count != 1 || !is_tensor(result(op, 0)->type)) continue;
     Builder b = builder_before(op);
-    if (op->kind == OP_REDUCE) reduce_rows_first(&b, run->module, op);
+    bool samples = op->kind == OP_GENERATE && move_channels_last(&b, run->module, op);
     Ints order = {0};
     Value *v = rebuild_movement(&b, op); // to compose it with a transpose that has just arrived
     if (!v && (v = sink_through(&b, op, &order))) {
+      if (samples) v = copy_tensor(&b, v); // or a transpose after it would set its loops' order
       v->name = result(op, 0)->name;
       v = transpose(&b, v, inverse_order(b.ctx, order));
     }

@@ -42,10 +42,22 @@ Value *guarded_extreme(Builder *b, OpKind kind, Value *x, Value *y) {
   return choose(b, binary(b, OP_NE, x, x), x, extreme);
 }
 
+/// Vectors have no integer division. A float that holds the dividend with bits to spare rounds no
+/// quotient up to a whole.
+static Value *divide_lanes(Builder *b, OpKind kind, Value *x, Value *y) {
+  int bytes = element_bytes(element_of(x));
+  if (x->type->kind != TYPE_VECTOR || bytes > 4) return unguarded(b, kind, x, y);
+  Element real = bytes <= 2 ? F32 : F64;
+  Value *dividend = cast(b, x, real);
+  Value *ratio = binary(b, OP_DIV, dividend, cast(b, y, real));
+  Value *quotient = emit_unguarded(b, OP_CAST, VALUES(ratio), x->type);
+  return kind == OP_DIV ? quotient : binary(b, OP_SUB, x, binary(b, OP_MUL, quotient, y));
+}
+
 Value *guarded_division(Builder *b, OpKind kind, Value *x, Value *y) {
   Value *by_zero = binary_int(b, OP_EQ, y, 0), *traps = by_zero;
   if (is_signed(element_of(y))) traps = binary(b, OP_OR, by_zero, binary_int(b, OP_EQ, y, -1));
-  Value *answer = unguarded(b, kind, x, int_where(b, traps, 1, y));
+  Value *answer = divide_lanes(b, kind, x, int_where(b, traps, 1, y));
   if (kind == OP_REM) return choose(b, by_zero, x, answer);
   // Dividing by 0 or -1 gives what multiplying does.
   return choose(b, traps, binary(b, OP_MUL, x, y), answer);

@@ -39,6 +39,10 @@ Values clone_nest_body(Builder *b, const PerfectNest *nest, Index index, Values 
   return mapped_values(&mapping, body->last->operands);
 }
 
+void clone_loop_body(Builder *b, Op *loop, const Dim *i) {
+  clone_nest_body(b, &(PerfectNest){.depth = 1, .loops = {loop}}, SHAPE(i), NO_VALUES);
+}
+
 void replace_loop(Op *loop, Values results) {
   for (int k = 0; k < results.count; k++) replace_uses(result(loop, k), results.items[k]);
   op_erase(loop);
@@ -49,8 +53,68 @@ const Dim *access_stride(const Op *access, const Op *loop) {
   return dim_slope(access->dims.items[0], dim_symbol(loop_variable(loop)));
 }
 
+const Op *combining_op(const Op *loop, int k) {
+  const Region *body = body_of(loop);
+  const Value *total = arg(body, k + 1), *next = operand(body->last, k);
+  if (total->users.count != 1 || next->users.count != 1 || total->users.items[0] != next->op)
+    return NULL;
+  if (next->op->kind == OP_FMA) return operand(next->op, 2) == total ? next->op : NULL;
+  bool combines =
+      has_trait(next->op, COMMUTATIVE) && next->op->kind != OP_EQ && next->op->kind != OP_NE;
+  return combines && next->op->kind != OP_XOR ? next->op : NULL;
+}
+
 bool contains_loop(const Op *op, LoopKind kind) {
   FOR_NESTED (inner, op)
     if (inner->kind == OP_FOR && loop_kind(inner) == kind) return true;
   return false;
+}
+
+bool is_innermost_independent(const Op *op) {
+  return op->kind == OP_FOR && loop_kind(op) == LOOP_INDEPENDENT && !op->operands.count &&
+         dim_is(loop_begin(op), 0) && !contains_loop(op, LOOP_INDEPENDENT) &&
+         !contains_loop(op, LOOP_VECTOR) && !contains_loop(op, LOOP_PARALLEL);
+}
+
+static void collect_atoms(const Dim *d, const Dim *leaf, Atoms *atoms) {
+  for (const Term *term = d->terms; term < d->terms + d->count; term++)
+    for (int k = 0; k < term->count; k++) {
+      const Atom *atom = term->factors[k];
+      if (!atom->left || !(dim_uses(atom->left, leaf) || dim_uses(atom->right, leaf))) continue;
+      PUSH(d->ctx->arena, *atoms, atom);
+      collect_atoms(atom->left, leaf, atoms);
+      collect_atoms(atom->right, leaf, atoms);
+    }
+}
+
+Atoms atoms_of_variable(const Op *loop) {
+  Atoms atoms = {0};
+  FOR_NESTED (op, loop)
+    if (op->kind == OP_LOAD)
+      FOR_EACH (d, op->dims) collect_atoms(d, dim_symbol(loop_variable(loop)), &atoms);
+  return atoms;
+}
+
+int odd_period(const Op *loop) {
+  Atoms atoms = atoms_of_variable(loop);
+  FOR_EACH (atom, atoms) {
+    if ((atom->kind != ATOM_FLOORDIV && atom->kind != ATOM_MOD) || !dim_is_constant(atom->right))
+      continue;
+    int64_t period = atom->right->constant;
+    if (period <= LONGEST_PERIOD && period & (period - 1))
+      return (int)(period >> __builtin_ctzll(period));
+  }
+  return 1;
+}
+
+const Dim *least_in_iteration(const Dim *d, const Op *loop) {
+  Values symbols = {0};
+  dim_collect_symbols(d, &symbols);
+  FOR_EACH (symbol, symbols) {
+    if (symbol == loop_variable(loop) || !is_defined_inside(symbol, loop)) continue;
+    if (symbol->op || symbol->region->owner->kind != OP_FOR) return NULL;
+    const Dim *most = dim_upper_bound(dim_mul_int(d, -1), symbol);
+    return most ? least_in_iteration(dim_mul_int(most, -1), loop) : NULL;
+  }
+  return d;
 }

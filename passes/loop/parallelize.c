@@ -4,14 +4,19 @@
 //                                           for i in chunk t {independent}: ...
 //
 // A task is worth a few microseconds, whatever the sizes turn out to be, so a small nest is one
-// task and never wakes a thread. No sum is divided, so results do not depend on the threads.
+// task and never wakes a thread. A long reduction is cut into chunks by its length alone, so
+// results do not depend on the threads.
 #include "dialect/target.h"
 #include "ir/remark.h"
 #include "passes/loop/nest.h"
 #include "passes/passes.h"
 #include "support/integer.h"
 
-enum { OPTION_TASK_WORK, VECTOR_MULTIPLE = 32 };
+enum { OPTION_TASK_WORK, VECTOR_MULTIPLE = 32, FEWEST_TASKS = 4 };
+
+static int64_t task_work_of(const PassRun *run) {
+  return max_int(run->options[OPTION_TASK_WORK], 1);
+}
 
 /// About how many scalar operations the region takes, as a number.
 static int64_t estimate_work(const Op *module, const Region *region) {
@@ -37,6 +42,20 @@ static bool is_vector_candidate(const Op *loop) {
   return !contains_loop(loop, LOOP_REDUCTION);
 }
 
+static int64_t chunk_multiple(const Op *loop) {
+  bool is_jammed = contains_loop(loop, LOOP_REDUCTION) || contains_loop(loop, LOOP_SERIAL);
+  return (int64_t)VECTOR_MULTIPLE * (is_jammed ? 4 : odd_period(loop));
+}
+
+/// Whether the count is made from that of the workers, so that each iteration is meant as a task.
+static bool counts_workers(const Dim *count) {
+  Values symbols = {0};
+  dim_collect_symbols(count, &symbols);
+  FOR_EACH (symbol, symbols)
+    if (defined_by(symbol, OP_WORKERS)) return true;
+  return false;
+}
+
 static void divide_nest(const Op *module, PerfectNest nest, int64_t task_work) {
   // Cut the outermost loop whose iterations are smaller than a task.
   int cut = 0;
@@ -45,7 +64,9 @@ static void divide_nest(const Op *module, PerfectNest nest, int64_t task_work) {
   const Dim *size = nest.sizes.at[cut];
   if (dim_is_constant(size) && size->constant)
     chunk = ceil_div(size->constant, ceil_div(size->constant, chunk));
-  if (is_vector_candidate(nest.loops[cut])) chunk = round_up(chunk, VECTOR_MULTIPLE);
+  if (is_vector_candidate(nest.loops[cut]))
+    chunk = round_up(chunk, chunk_multiple(nest.loops[cut]));
+  if (counts_workers(size)) chunk = 1;
   nest.depth = cut + 1;
   Shape tasks = shape_join(shape_slice(nest.sizes, 0, cut), SHAPE(dim_ceildiv_int(size, chunk)));
 
@@ -62,35 +83,106 @@ static void divide_nest(const Op *module, PerfectNest nest, int64_t task_work) {
   op_erase(nest.loops[0]);
 }
 
-/// Why a loop that is worth several tasks has none, or NULL.
-static const char *why_serial(const PassRun *run, const Op *loop) {
-  enum { FEWEST_TASKS = 4 };
-  if (loop_kind(loop) == LOOP_PARALLEL || contains_loop(loop, LOOP_PARALLEL) ||
-      enclosing(loop, OP_FOR))
-    return NULL;
+// --- Reductions
+
+static bool is_worth_tasks(const PassRun *run, const Op *loop) {
   int64_t trips = typical_size(run->module, dim_sub(loop_end(loop), loop_begin(loop)));
-  if (trips <
-      FEWEST_TASKS * run->options[OPTION_TASK_WORK] / estimate_work(run->module, body_of(loop)))
-    return NULL;
-  if (loop_kind(loop) == LOOP_REDUCTION) return "it reduces to one value";
-  return loop_kind(loop) == LOOP_SERIAL ? "its steps must run in order" : NULL;
+  return trips >= FEWEST_TASKS &&
+         trips / 2 >= task_work_of(run) / estimate_work(run->module, body_of(loop));
 }
+
+/// Each task reduces a chunk to a partial result, and those are then combined.
+static void divide_reduction(const PassRun *run, Op *loop) {
+  PerfectNest nest = perfect_nest(loop);
+  const Op *combining =
+      nest.depth && loop->operands.count == 1 ? combining_op(nest.loops[nest.depth - 1], 0) : NULL;
+  if (!combining || operand(loop, 0)->type->kind != TYPE_SCALAR) return;
+  int64_t chunk = ceil_div(task_work_of(run), estimate_work(run->module, body_of(loop)));
+  if (nest.depth == 1) chunk = round_up(chunk, 2 * chunk_multiple(loop));
+  const Dim *count = dim_ceildiv_int(nest.sizes.at[0], chunk);
+  if (count->range.high < FEWEST_TASKS) return;
+  nest.depth = 1;
+
+  Builder b = builder_before(loop);
+  Value *initial = operand(loop, 0);
+  OpKind combiner = combiner_of(combining);
+  Value *partials = alloc_buffer(&b, element_of(initial), SHAPE(count));
+  For task = begin_count(&b, LOOP_PARALLEL, count);
+  Value *identity = constant(&b, initial->type, identity_of(combiner, element_of(initial)));
+  For inner = begin_for(&b, LOOP_REDUCTION, number(&b, 0),
+                        piece_size(nest.sizes.at[0], chunk, task.i), VALUES(identity));
+  Values next = clone_nest_body(&b, &nest, SHAPE(dim_add(dim_mul_int(task.i, chunk), inner.i)),
+                                inner.carried);
+  store(&b, end_for(&b, inner, next).items[0], partials, SHAPE(task.i));
+  end_for(&b, task, NO_VALUES);
+
+  For last = begin_for(&b, LOOP_REDUCTION, number(&b, 0), count, VALUES(initial));
+  Value *partial = load(&b, partials, SHAPE(last.i));
+  Value *total =
+      emit_value(&b, combiner, VALUES(partial, last.carried.items[0]), NO_DIMS, initial->type);
+  if (has_attr(combining, "ignores_nan")) set_flag(total->op, "ignores_nan");
+  replace_loop(loop, end_for(&b, last, VALUES(total)));
+}
+
+static const Dim *as_one(const Atom *leaf, void *ctx) {
+  return dim_constant(ctx, max_int(leaf->range.low, 1));
+}
+
+/// Whether the nest may be a row or two, each with a long reduction, as a softmax over a vocabulary
+/// is.
+static bool may_have_few_rows(const PassRun *run, const PerfectNest *nest) {
+  const Dim *rows = shape_product(run->ctx, nest->sizes);
+  if (dim_replace(rows, as_one, run->ctx)->constant >= FEWEST_TASKS) return false;
+  FOR_OPS (op, nest_body(nest))
+    if (op->kind == OP_FOR && loop_kind(op) == LOOP_REDUCTION && is_worth_tasks(run, op))
+      return true;
+  return false;
+}
+
+static void parallelize_region(const PassRun *run, Region *region);
+
+/// Too few rows are taken one after another, and the loops within each are divided.
+static void divide_few_rows(const PassRun *run, PerfectNest nest) {
+  Builder b = builder_before(nest.loops[0]);
+  Op *branch =
+      begin_if(&b, holds_le(&b, shape_product(b.ctx, nest.sizes), number(&b, FEWEST_TASKS - 1)));
+  Nest rows = begin_nest(&b, LOOP_SERIAL, nest.sizes, NO_VALUES);
+  clone_nest_body(&b, &nest, rows.index, NO_VALUES);
+  end_nest(&b, &rows, NO_VALUES);
+  begin_else(&b, branch, NO_VALUES);
+  op_insert(nest.loops[0], b.region, NULL);
+  end_if(&b, branch, NO_VALUES);
+  parallelize_region(run, body_of(branch));
+}
+
+// --- The pass
 
 static void parallelize_region(const PassRun *run, Region *region) {
   FOR_OPS (op, region) {
     LoopKind kind = op->kind == OP_FOR ? loop_kind(op) : LOOP_SERIAL;
-    if (kind == LOOP_INDEPENDENT && dim_is(loop_begin(op), 0) && !contains_loop(op, LOOP_PARALLEL))
-      divide_nest(run->module, perfect_nest(op), max_int(run->options[OPTION_TASK_WORK], 1));
-    else if (kind == LOOP_SERIAL)
+    if (kind == LOOP_SERIAL) {
       for (int k = 0; k < op->info->regions; k++) parallelize_region(run, &op->regions[k]);
+    } else if (!dim_is(loop_begin(op), 0) || contains_loop(op, LOOP_PARALLEL)) {
+      continue;
+    } else if (kind == LOOP_INDEPENDENT) {
+      PerfectNest nest = perfect_nest(op);
+      if (may_have_few_rows(run, &nest)) divide_few_rows(run, nest);
+      divide_nest(run->module, nest, task_work_of(run));
+    } else if (kind == LOOP_REDUCTION && is_worth_tasks(run, op)) {
+      divide_reduction(run, op);
+    }
   }
 }
 
 static void parallelize(PassRun *run) {
   parallelize_region(run, body_of(run->module));
   FOR_NESTED (op, run->module) {
-    const char *why = op->kind == OP_FOR ? why_serial(run, op) : NULL;
-    if (why) remark(op, "runs on one thread: %s", why);
+    if (op->kind != OP_FOR || enclosing(op, OP_FOR) || contains_loop(op, LOOP_PARALLEL) ||
+        !is_worth_tasks(run, op))
+      continue;
+    if (loop_kind(op) == LOOP_SERIAL) remark(op, "runs on one thread: its steps must run in order");
+    if (loop_kind(op) == LOOP_REDUCTION)
+      remark(op, "runs on one thread: it is no plain reduction of one value");
   }
 }
 

@@ -1,5 +1,5 @@
 // tile: blocks a nest whose innermost loop reads with a stride, as a transpose does, so that
-// each cache line is used up before it is evicted. A whole block is first turned in registers.
+// each cache line is used up before it is evicted. A block is first turned in registers.
 //
 //   for i < m, for j < n:          for a < m / 16, for b < n / 16:
 //     y[i][j] = x[j][i]      =>      t = the transpose of block (b, a) of x
@@ -8,6 +8,7 @@
 #include "dialect/target.h"
 #include "passes/loop/nest.h"
 #include "passes/passes.h"
+#include "support/integer.h"
 
 enum { OPTION_SIZE, WIDE_STRIDE = 8, MOST_LANES = 16, LARGEST_TURNED = 32 };
 
@@ -51,20 +52,32 @@ static void transpose_square(Builder *b, Value **rows, int count) {
   }
 }
 
-/// A local copy, transposed, of the block whose rows lie `stride` apart from `corner` on.
+static int square_side(const Tiler *t, Element element) {
+  return (int)min_int(target_lanes(t->target, element), MOST_LANES);
+}
+
+/// A local copy, transposed, of the block whose rows lie `stride` apart from `corner` on. At an
+/// edge it has only `extent`, columns by rows: the last row stands in for those that are missing.
 static Value *turn_block(const Tiler *t, Builder *b, Value *source, const Dim *corner,
-                         const Dim *stride) {
-  int lanes = target_lanes(t->target, element_of(source));
+                         const Dim *stride, Shape extent) {
+  int lanes = square_side(t, element_of(source));
   const Type *type = vector_type(b->ctx, element_of(source), lanes);
   Value *block = local_buffer(b, type->element, SHAPE(number(b, (int64_t)t->size * t->size)));
-  Nest square = begin_nest(
-      b, LOOP_SERIAL, shape_of_ints(b->ctx, INTS(t->size / lanes, t->size / lanes)), NO_VALUES);
+  Shape squares = SHAPE(dim_ceildiv_int(extent.at[1], lanes), dim_ceildiv_int(extent.at[0], lanes));
+  Nest square = begin_nest(b, LOOP_SERIAL, squares, NO_VALUES);
   const Dim *j = dim_mul_int(square.index.at[0], lanes),
             *i = dim_mul_int(square.index.at[1], lanes);
   Value *rows[MOST_LANES];
+  Values operands = {0};
+  PUSH(b->ctx->arena, operands, source);
+  if (!dim_is(dim_mod_int(extent.at[0], lanes), 0))
+    PUSH(b->ctx->arena, operands,
+         emit_value(b, OP_MASK, NO_VALUES, DIMS(dim_sub(extent.at[0], i)),
+                    type_with_element(type, BOOL)));
   for (int k = 0; k < lanes; k++) {
-    const Dim *position = dim_add(dim_add(corner, i), dim_mul(dim_add_int(j, k), stride));
-    rows[k] = emit_value(b, OP_LOAD, VALUES(source), DIMS(position), type);
+    const Dim *row = dim_min(dim_add_int(j, k), dim_add_int(extent.at[1], -1));
+    const Dim *position = dim_add(dim_add(corner, i), dim_mul(row, stride));
+    rows[k] = emit_value(b, OP_LOAD, operands, DIMS(position), type);
   }
   transpose_square(b, rows, lanes);
   for (int k = 0; k < lanes; k++)
@@ -75,9 +88,9 @@ static Value *turn_block(const Tiler *t, Builder *b, Value *source, const Dim *c
 
 static bool can_turn(const Tiler *t, const Op *read, const Op *rows, const Op *columns) {
   if (read->kind != OP_LOAD || access_mask(read) || result(read, 0)->type->lanes > 1) return false;
-  int lanes = target_lanes(t->target, element_of(result(read, 0)));
+  int lanes = square_side(t, element_of(result(read, 0)));
   const Dim *along = access_stride(read, rows), *across = access_stride(read, columns);
-  if (lanes < 4 || lanes > MOST_LANES || t->size % lanes || t->size > LARGEST_TURNED) return false;
+  if (lanes < 4 || t->size % lanes || t->size > LARGEST_TURNED) return false;
   if (!along || !dim_is(along, 1) || !across || across->range.high <= 1) return false;
   Values inputs = {0};
   collect_op_symbols(read, &inputs);
@@ -90,7 +103,7 @@ static bool can_turn(const Tiler *t, const Op *read, const Op *rows, const Op *c
   return true;
 }
 
-/// Makes the strided loads of a whole block read a transposed copy instead.
+/// Makes the strided loads of a block read a transposed copy instead.
 static void turn_loads(const Tiler *t, Op *rows, Op *columns) {
   const Dim *i = dim_symbol(loop_variable(rows)), *j = dim_symbol(loop_variable(columns));
   Builder b = builder_before(rows);
@@ -98,7 +111,9 @@ static void turn_loads(const Tiler *t, Op *rows, Op *columns) {
     if (!can_turn(t, read, rows, columns)) continue;
     const Dim *stride = access_stride(read, columns);
     const Dim *corner = dim_sub(dim_sub(read->dims.items[0], i), dim_mul(j, stride));
-    set_operand(read, 0, turn_block(t, &b, operand(read, 0), corner, stride));
+    set_operand(read, 0,
+                turn_block(t, &b, operand(read, 0), corner, stride,
+                           SHAPE(loop_end(rows), loop_end(columns))));
     read->dims.items[0] = dim_add(dim_mul_int(i, t->size), j);
   }
 }
@@ -115,8 +130,7 @@ static void emit_block(const Tiler *t, Builder *b, const PerfectNest *nest, Inde
   clone_nest_body(b, nest, index, NO_VALUES);
   end_for(b, inner[1], NO_VALUES);
   end_for(b, inner[0], NO_VALUES);
-  if (dim_is(sizes.at[0], t->size) && dim_is(sizes.at[1], t->size))
-    turn_loads(t, inner[0].op, inner[1].op);
+  turn_loads(t, inner[0].op, inner[1].op);
 }
 
 static void tile_nest(const Tiler *t, const PerfectNest *nest, int dense) {
@@ -144,7 +158,7 @@ static void tile_region(const Tiler *t, Region *region) {
     PerfectNest nest = {0};
     if (op->kind == OP_FOR && loop_kind(op) == LOOP_INDEPENDENT) nest = perfect_nest(op);
     int last = nest.depth - 1, dense = last > 0 ? find_dense_axis(&nest) : -1;
-    if (dense >= 0 && nest.sizes.at[last]->range.high >= t->size)
+    if (dense >= 0 && nest.sizes.at[last]->range.high >= WIDE_STRIDE)
       tile_nest(t, &nest, dense);
     else
       for (int k = 0; k < op->info->regions; k++) tile_region(t, &op->regions[k]);

@@ -6,33 +6,25 @@
 //                                     if n mod 8 > 0: the same, under loop.mask [n mod 8]
 //
 // It takes the innermost independent loop, even with sums inside it, if memory is then read in
-// order. Otherwise it takes those sums, whose lanes it folds at the end.
-#include "dialect/target.h"
+// order, or nearly so. Otherwise it takes those sums, whose lanes it folds at the end. A vector
+// whose windows all lie clear of the border takes a copy of the body that has no guards.
+#include "dialect/access.h"
 #include "ir/remark.h"
 #include "passes/loop/widen.h"
 #include "passes/passes.h"
+#include "support/integer.h"
 
 enum {
-  GATHER_COST = 8, // in arithmetic ops: below this, scalar code is as fast
+  GATHER_COST = 6, // in arithmetic ops: below this, scalar code is as fast
   LONGEST_UNROLLED = 4,
   SHORT_BODY = 8,
+  LONG_REDUCTION = 2048,
+  USUAL_JAM = 4,
+  MUCH_SHARED = 16,
+  LARGEST_JAMMED = 64,
 };
 
 // --- Reductions
-
-/// The op that combines a carried value with a new one, if that is all that happens to it.
-static const Op *combining_op(const Op *loop, int k) {
-  const Region *body = body_of(loop);
-  const Value *total = arg(body, k + 1), *next = operand(body->last, k);
-  if (total->users.count != 1 || next->users.count != 1 || total->users.items[0] != next->op)
-    return NULL;
-  if (next->op->kind == OP_FMA) return operand(next->op, 2) == total ? next->op : NULL;
-  bool combines =
-      has_trait(next->op, COMMUTATIVE) && next->op->kind != OP_EQ && next->op->kind != OP_NE;
-  return combines && next->op->kind != OP_XOR ? next->op : NULL;
-}
-
-static OpKind combiner_of(const Op *op) { return op->kind == OP_FMA ? OP_ADD : (OpKind)op->kind; }
 
 static Values initial_lanes(Builder *b, const Op *loop, int lanes) {
   Values vectors = {0};
@@ -85,37 +77,136 @@ static int choose_lanes(Target target, const Op *loop, const Dim *trips) {
     bool is_short = element == INDEX || (!is_storage(element) && element_bytes(element) < 4);
     if (!is_short || op->info->regions) lanes = target_lanes(target, F32);
   }
-  // A short sum waits for its own additions, unless there are two of them side by side.
-  if (loop->operands.count && body_cost(loop) <= SHORT_BODY && lanes > 1)
-    lanes *= 2;
-  else if (lanes > 1 && has_long_chain(loop) &&
-           (!dim_is_constant(trips) || trips->constant % (2 * lanes) == 0 ||
-            trips->constant > 8 * lanes))
+  if (lanes < 2) return lanes;
+  // A short sum waits for its own additions, unless there are several of them side by side.
+  if (loop->operands.count && body_cost(loop) <= SHORT_BODY)
+    lanes *= typical_size(enclosing(loop, OP_MODULE), trips) >= LONG_REDUCTION ? 4 : 2;
+  else if (has_long_chain(loop) && (!dim_is_constant(trips) || trips->constant % (2 * lanes) == 0 ||
+                                    trips->constant > 8 * lanes))
     lanes *= 2;
   while (lanes > 1 && trips->range.high <= lanes / 2) lanes /= 2;
-  return lanes;
+  int period = odd_period(loop);
+  return trips->range.high > lanes ? period * lanes : lanes;
 }
 
-static Values emit_vector_loops(Builder *b, const Op *loop, int lanes, WideningCost *cost) {
-  const Dim *begin = loop_begin(loop), *trips = dim_max_int(dim_sub(loop_end(loop), begin), 0);
-  const Dim *whole = dim_floordiv_int(trips, lanes), *rest = dim_mod_int(trips, lanes);
-  Values carried = initial_lanes(b, loop, lanes);
-  if (!dim_is(whole, 0)) {
-    Op *outer = parent_op(loop);
-    bool is_cheap = outer->kind == OP_FOR &&
-                    (loop_kind(outer) == LOOP_UNROLLED || body_cost(loop) <= 2 * SHORT_BODY);
-    bool unrolls = is_cheap && dim_is_constant(whole) && whole->constant <= LONGEST_UNROLLED;
-    For main = begin_for(b, unrolls ? LOOP_UNROLLED : LOOP_SERIAL, number(b, 0), whole, carried);
-    Lanes all = {lanes, dim_add(begin, dim_mul_int(main.i, lanes)), NULL};
-    carried = end_for(b, main, widen_body(b, loop, all, main.carried, cost));
+typedef struct Vectorizer {
+  Builder b;
+  Target target;
+  const Op *loop;
+  WideningCost cost;
+} Vectorizer;
+
+/// Whether the op guards a load that has a constant in its place outside, as in a padded window.
+static bool guards_border(const Op *op) {
+  if (op->kind != OP_HOLDS || result(op, 0)->users.count != 1) return false;
+  const Op *branch = result(op, 0)->users.items[0];
+  return branch->kind == OP_IF && branch->results.count &&
+         branch->regions[1].first == branch->regions[1].last;
+}
+
+/// Finds the guards that are worth testing once for all lanes and taps, and that test.
+static Dims find_interior(const Op *loop, Lanes *lanes) {
+  Dims margins = {0};
+  const Dim *i = dim_symbol(loop_variable(loop));
+  FOR_NESTED (op, loop) {
+    if (loop_kind(loop) == LOOP_VECTOR || !guards_border(op)) continue;
+    int known = margins.count;
+    bool repeats = enclosing(op, OP_FOR) != loop;
+    FOR_EACH (d, op->dims) {
+      const Dim *least = least_in_iteration(d, loop), *slope = least ? dim_slope(least, i) : NULL;
+      if (!slope || !dim_is_constant(slope)) break;
+      repeats = repeats || slope->constant;
+      const Dim *worst = dim_add_int(lanes->first, slope->constant < 0 ? lanes->count - 1 : 0);
+      PUSH(loop->ctx->arena, margins, dim_substitute(least, loop_variable(loop), worst));
+    }
+    if (repeats && margins.count == known + op->dims.count)
+      PUSH(loop->ctx->arena, lanes->assumed, op);
+    else
+      margins.count = known;
   }
+  return margins;
+}
+
+static Values widen_lanes(Vectorizer *v, Lanes lanes, Values carried) {
+  return widen_body(&v->b, v->target, v->loop, lanes, carried, &v->cost);
+}
+
+static Values emit_whole_vector(Vectorizer *v, Lanes lanes, Values carried) {
+  Lanes interior = lanes;
+  Value *is_interior = NULL;
+  Dims margins = find_interior(v->loop, &interior);
+  if (margins.count) is_interior = holds(&v->b, margins);
+  if (!is_interior || is_uniformly(is_interior, 0)) return widen_lanes(v, lanes, carried);
+  Op *branch = begin_if(&v->b, is_interior);
+  begin_else(&v->b, branch, widen_lanes(v, interior, carried));
+  return end_if(&v->b, branch, widen_lanes(v, lanes, carried));
+}
+
+static Values emit_whole_vectors(Vectorizer *v, int lanes, const Dim *begin, const Dim *count,
+                                 Values carried) {
+  if (dim_is(count, 0)) return carried;
+  const Op *outer = parent_op(v->loop);
+  bool is_cheap = outer->kind == OP_FOR &&
+                  (loop_kind(outer) == LOOP_UNROLLED || body_cost(v->loop) <= 2 * SHORT_BODY);
+  bool unrolls = is_cheap && dim_is_constant(count) && count->constant <= LONGEST_UNROLLED;
+  For main =
+      begin_for(&v->b, unrolls ? LOOP_UNROLLED : LOOP_SERIAL, number(&v->b, 0), count, carried);
+  Lanes all = {.count = lanes, .first = dim_add(begin, dim_mul_int(main.i, lanes))};
+  return end_for(&v->b, main, emit_whole_vector(v, all, main.carried));
+}
+
+/// As far as they go, `jam` vectors are taken at a time.
+static Values emit_vector_loops(Vectorizer *v, int lanes, int jam) {
+  Builder *b = &v->b;
+  const Dim *begin = loop_begin(v->loop);
+  const Dim *trips = dim_max_int(dim_sub(loop_end(v->loop), begin), 0);
+  if (jam > 1) {
+    const Dim *groups = dim_floordiv_int(trips, (int64_t)jam * lanes);
+    emit_whole_vectors(v, jam * lanes, begin, groups, NO_VALUES);
+    begin = dim_add(begin, dim_mul_int(groups, (int64_t)jam * lanes));
+    trips = dim_mod_int(trips, (int64_t)jam * lanes);
+  }
+  const Dim *whole = dim_floordiv_int(trips, lanes), *rest = dim_mod_int(trips, lanes);
+  Values carried = emit_whole_vectors(v, lanes, begin, whole, initial_lanes(b, v->loop, lanes));
   if (!dim_is(rest, 0)) {
     Op *branch = begin_if(b, holds_le(b, number(b, 1), rest));
-    Lanes some = {lanes, dim_add(begin, dim_mul_int(whole, lanes)), rest};
-    begin_else(b, branch, widen_body(b, loop, some, carried, cost));
+    Lanes some = {
+        .count = lanes, .first = dim_add(begin, dim_mul_int(whole, lanes)), .active = rest};
+    begin_else(b, branch, widen_lanes(v, some, carried));
     carried = end_if(b, branch, carried);
   }
-  return fold_lanes(b, loop, carried);
+  return fold_lanes(b, v->loop, carried);
+}
+
+/// Unroll and jam: several vectors side by side hide the latency of an inner loop's sums, use up
+/// the cache lines that it strides over, and share its scalar work.
+static int choose_jam(const Vectorizer *v, int lanes, WideningCost cost) {
+  const Op *loop = v->loop;
+  if (loop_kind(loop) != LOOP_INDEPENDENT || loop->operands.count || cost.gathers ||
+      cost.shuffles || cost.masks || lanes > target_lanes(v->target, F32))
+    return 1;
+  int carried = 0;
+  FOR_NESTED (op, loop)
+    if (op->kind == OP_FOR) carried = (int)max_int(carried, op->operands.count);
+  if ((!carried && cost.shared < MUCH_SHARED) || cost.arithmetic > LARGEST_JAMMED) return 1;
+  const Dim *trips = dim_sub(loop_end(loop), loop_begin(loop));
+  int64_t most = min_int(cost.arithmetic <= 2 ? 2 * USUAL_JAM : USUAL_JAM,
+                         v->target.registers / 2 / max_int(carried, 1));
+  most = min_int(most, trips->range.high / lanes);
+  return most < 2 ? 1 : 1 << (63 - __builtin_clzll(most));
+}
+
+/// What one vector of the loop would cost. The trial goes into an op that is thrown away.
+static WideningCost try_widening(Target target, Op *loop, int lanes) {
+  Vectorizer v = {.b = builder_before(loop), .target = target, .loop = loop};
+  Op *trial = emit(&v.b, OP_IF, NO_VALUES, NO_DIMS);
+  enter_region(&v.b, body_of(trial));
+  const Dim *trips = dim_sub(loop_end(loop), loop_begin(loop));
+  const Dim *step = variable_index(loop->ctx, SHAPE(dim_ceildiv_int(trips, lanes))).at[0];
+  Lanes all = {.count = lanes, .first = dim_add(loop_begin(loop), dim_mul_int(step, lanes))};
+  widen_lanes(&v, all, initial_lanes(&v.b, loop, lanes));
+  op_erase(trial);
+  return v.cost;
 }
 
 /// Only the last attempt on a nest keeps its remark.
@@ -130,21 +221,23 @@ static bool try_vectorize(Target target, Op *loop, bool may_gather) {
   for (int k = 0; k < loop->operands.count; k++)
     if (!combining_op(loop, k)) return hold_back(loop, "it carries a value that is no reduction");
 
-  // The attempt goes into an op of its own, so that it is easily thrown away.
-  Builder b = builder_before(loop);
-  Op *attempt = emit(&b, OP_IF, NO_VALUES, NO_DIMS);
-  enter_region(&b, body_of(attempt));
+  // A loop that must become vectors needs no estimate.
   WideningCost cost = {0};
-  Values results = emit_vector_loops(&b, loop, lanes, &cost);
-  bool pays = !cost.gathers || loop_kind(loop) == LOOP_VECTOR ||
-              (may_gather && cost.arithmetic >= GATHER_COST * cost.gathers);
-  if (!cost.obstacle && !pays) cost.obstacle = "its strided accesses outweigh its arithmetic";
-  if (!cost.obstacle) {
+  if (loop_kind(loop) != LOOP_VECTOR) cost = try_widening(target, loop, lanes);
+  if (cost.obstacle) return hold_back(loop, cost.obstacle);
+  if (cost.gathers && (!may_gather || cost.arithmetic < GATHER_COST * cost.gathers))
+    return hold_back(loop, "its scattered accesses outweigh its arithmetic");
+
+  Vectorizer v = {.b = builder_before(loop), .target = target, .loop = loop};
+  Op *attempt = emit(&v.b, OP_IF, NO_VALUES, NO_DIMS);
+  enter_region(&v.b, body_of(attempt));
+  Values results = emit_vector_loops(&v, lanes, choose_jam(&v, lanes, cost));
+  if (!v.cost.obstacle) {
     FOR_OPS (op, body_of(attempt)) op_insert(op, loop->parent, loop);
     replace_loop(loop, results);
   }
   op_erase(attempt);
-  return !cost.obstacle || hold_back(loop, cost.obstacle);
+  return !v.cost.obstacle || hold_back(loop, v.cost.obstacle);
 }
 
 /// Returns whether anything in the region became vectors.

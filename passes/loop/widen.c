@@ -1,26 +1,14 @@
 // The loop's variable is replaced by first + lane. Whatever then still depends on the lane becomes
 // a vector, and the rest stays scalar. A branch that the lanes disagree on becomes a mask.
-#include "passes/loop/widen.h"
-
-#include <stdlib.h>
-
 #include "dialect/access.h"
 #include "dialect/multiply.h"
+#include "passes/loop/widen/widener.h"
 
-typedef struct Widener {
-  Builder *b;
-  Mapping mapping; // each value to a scalar or a vector
-  const Dim *lane;
-  int lanes;
-  Value *mask; // NULL if all lanes are on. At least one always is
-  WideningCost *cost;
-} Widener;
+enum { MOST_UNROLLED = 40 }; // ops, in the window of a pool and the like
 
 static void widen_ops(Widener *w, const Region *region);
 
-static bool is_vector(const Value *v) { return v->type->kind == TYPE_VECTOR; }
-
-static Value *as_vector(Widener *w, Value *v) {
+Value *as_vector(Widener *w, Value *v) {
   if (is_vector(v)) return v;
   const Type *type = vector_type(w->b->ctx, element_of(v), w->lanes);
   Scalar known;
@@ -37,7 +25,13 @@ static Values mapped_vectors(Widener *w, Values values) {
 
 static bool any_varies(const Widener *w, Dims dims) {
   FOR_EACH (d, dims)
-    if (dim_uses(mapped_dim(&w->mapping, d), w->lane)) return true;
+    if (dim_varies(w, mapped_dim(&w->mapping, d))) return true;
+  return false;
+}
+
+static bool is_assumed(const Widener *w, const Op *op) {
+  FOR_EACH (assumed, w->assumed)
+    if (assumed == op) return true;
   return false;
 }
 
@@ -50,18 +44,12 @@ static bool varies(const Widener *w, const Op *root) {
   return false;
 }
 
-static Value *give_up(Widener *w, const char *why) {
+Value *give_up(Widener *w, const char *why) {
   if (!w->cost->obstacle) w->cost->obstacle = why;
   return NULL;
 }
 
-// --- Indices
-
-static Value *lane_mask(Widener *w, const Dim *count) {
-  return emit_value(w->b, OP_MASK, NO_VALUES, DIMS(count), vector_type(w->b->ctx, BOOL, w->lanes));
-}
-
-static Value *both(Widener *w, Value *x, Value *y) {
+Value *both(Widener *w, Value *x, Value *y) {
   if (!x || !y) return x ? x : y;
   if (is_vector(x) || is_vector(y)) {
     x = as_vector(w, x);
@@ -70,58 +58,11 @@ static Value *both(Widener *w, Value *x, Value *y) {
   return binary(w->b, OP_AND, x, y);
 }
 
-static Value *widen_holds(Widener *w, const Op *op) {
-  Dims uniform = {0};
-  Value *mask = NULL;
-  FOR_EACH (original, op->dims) {
-    const Dim *d = mapped_dim(&w->mapping, original), *slope = dim_slope(d, w->lane);
-    if (!slope || !dim_is_constant(slope) || llabs(slope->constant) > INT32_MAX)
-      return give_up(w, "a condition does not move evenly");
-    int64_t step = llabs(slope->constant);
-    // Where the sign can only change between one vector and the next, all lanes agree.
-    const Dim *coarse = step ? dim_floordiv_int(d, step * w->lanes) : d;
-    if (!dim_uses(coarse, w->lane)) {
-      PUSH(w->b->ctx->arena, uniform, coarse);
-      continue;
-    }
-    const Dim *steps = dim_floordiv_int(dim_sub(d, dim_mul(slope, w->lane)), step);
-    Value *lanes = slope->constant < 0 ? lane_mask(w, dim_add_int(steps, 1))
-                                       : unary(w->b, OP_NOT, lane_mask(w, dim_mul_int(steps, -1)));
-    mask = both(w, mask, lanes);
-  }
-  return both(w, mask, holds(w->b, uniform));
-}
-
-static Value *widen_dim(Widener *w, const Op *op) {
-  Builder *b = w->b;
-  Element type = element_of(result(op, 0));
-  const Dim *d = mapped_dim(&w->mapping, op->dims.items[0]), *slope = dim_slope(d, w->lane);
-  if (!slope || is_storage(type)) return give_up(w, "a count does not move evenly");
-  Value *steps = emit_value(b, OP_IOTA, NO_VALUES, NO_DIMS, vector_type(b->ctx, type, w->lanes));
-  steps = binary(b, OP_MUL, steps, as_vector(w, dim_value(b, slope, type)));
-  return binary(b, OP_ADD, steps,
-                as_vector(w, dim_value(b, dim_sub(d, dim_mul(slope, w->lane)), type)));
-}
-
-// --- Memory
-
-static Value *widen_access(Widener *w, const Op *op) {
-  Builder *b = w->b;
-  bool loads = op->kind == OP_LOAD;
-  if (op->dims.count != 1) return give_up(w, "its buffers are not flat");
-  const Dim *position = mapped_dim(&w->mapping, op->dims.items[0]);
-  const Dim *stride = dim_slope(position, w->lane);
-  if (!stride || dim_is(stride, 0)) return give_up(w, "a position does not move evenly");
-
-  Values operands = loads ? NO_VALUES : mapped_vectors(w, VALUES(operand(op, 0)));
-  PUSH(b->ctx->arena, operands, mapped_value(&w->mapping, accessed_buffer(op)));
-  if (w->mask) PUSH(b->ctx->arena, operands, w->mask);
-  position = dim_sub(position, dim_mul(stride, w->lane));
-  w->cost->gathers += !dim_is(stride, 1);
-  Op *wide = dim_is(stride, 1)
-                 ? emit(b, op->kind, operands, DIMS(position))
-                 : emit(b, loads ? OP_GATHER : OP_SCATTER, operands, DIMS(position, stride));
-  return loads ? add_result(wide, vector_type(b->ctx, element_of(result(op, 0)), w->lanes)) : NULL;
+Value *fold_vector(Builder *b, OpKind combiner, Value *vector) {
+  Value *total =
+      emit_value(b, OP_FOLD, VALUES(vector), NO_DIMS, scalar_type(b->ctx, element_of(vector)));
+  set_combiner(total->op, combiner);
+  return total;
 }
 
 // --- Control flow
@@ -139,6 +80,14 @@ static Values zero_vectors(Widener *w, Values like) {
   return zeros;
 }
 
+/// Whether the arm is one load that its mask alone makes safe, as where a border is filled.
+static bool is_guarded_load(const Widener *w, const Region *arm) {
+  const Op *op = arm->first;
+  const Region *other = &arm->owner->regions[arm == body_of(arm->owner)];
+  return op->kind == OP_LOAD && op->next == arm->last && other->first == other->last &&
+         any_varies(w, op->dims);
+}
+
 /// Runs an arm for the lanes in `condition`, and not at all if there are none: its scalar loads and
 /// checks may be safe only when it is taken.
 static Values widen_masked_arm(Widener *w, const Region *arm, Value *condition) {
@@ -146,18 +95,18 @@ static Values widen_masked_arm(Widener *w, const Region *arm, Value *condition) 
   if (arm->first == arm->last) return mapped_vectors(w, arm->last->operands);
   Value *outer = w->mask;
   w->mask = both(w, outer, condition);
-  Value *any = emit_value(b, OP_FOLD, VALUES(w->mask), NO_DIMS, scalar_type(b->ctx, BOOL));
-  set_combiner(any->op, OP_OR);
-  Op *branch = begin_if(b, any);
+  Op *branch = is_guarded_load(w, arm) ? NULL : begin_if(b, fold_vector(b, OP_OR, w->mask));
   Values taken = widen_region(w, arm);
-  begin_else(b, branch, taken);
   w->mask = outer;
+  if (!branch) return taken;
+  begin_else(b, branch, taken);
   return end_if(b, branch, zero_vectors(w, taken));
 }
 
 static Values widen_if(Widener *w, const Op *op) {
   Builder *b = w->b;
   Value *condition = mapped_value(&w->mapping, operand(op, 0));
+  if (is_uniformly(condition, 1)) return widen_region(w, &op->regions[0]);
   if (!is_vector(condition)) {
     Op *branch = begin_if(b, condition);
     Values chosen = widen_region(w, &op->regions[0]);
@@ -172,9 +121,22 @@ static Values widen_if(Widener *w, const Op *op) {
   return joined;
 }
 
+/// How many ops the loop has when it is written out, for a reduction of a fixed length.
+static int64_t unrolled_size(const Op *loop) {
+  const Dim *trips = dim_sub(loop_end(loop), loop_begin(loop));
+  if (loop_kind(loop) != LOOP_REDUCTION || !dim_is_constant(trips) ||
+      trips->constant > MOST_UNROLLED)
+    return MOST_UNROLLED + 1;
+  int64_t size = 0;
+  FOR_OPS (op, body_of(loop)) size += op->kind == OP_FOR ? unrolled_size(op) : scalar_cost(op);
+  return size * trips->constant;
+}
+
 static Values widen_for(Widener *w, const Op *op) {
   Dims bounds = mapped_dims(&w->mapping, op->dims);
-  LoopKind kind = loop_kind(op) == LOOP_UNROLLED ? LOOP_UNROLLED : LOOP_SERIAL;
+  LoopKind kind = loop_kind(op) == LOOP_UNROLLED || unrolled_size(op) <= MOST_UNROLLED
+                      ? LOOP_UNROLLED
+                      : LOOP_SERIAL;
   For loop =
       begin_for(w->b, kind, bounds.items[0], bounds.items[1], mapped_vectors(w, op->operands));
   map_flow(&w->mapping, body_of(op)->args, DIMS(loop.i), loop.carried);
@@ -208,6 +170,8 @@ static Value *widen_simple(Widener *w, const Op *op) {
   }
   case OP_HOLDS: return widen_holds(w, op);
   case OP_DIM: return widen_dim(w, op);
+  case OP_BIND: widen_bind(w, op); return NULL;
+  case OP_ASSERT: widen_assert(w, op); return NULL;
   default:
     return give_up(w, arena_printf(w->b->ctx->arena, "%s has no vector form", op->info->name));
   }
@@ -216,7 +180,10 @@ static Value *widen_simple(Widener *w, const Op *op) {
 static void widen_ops(Widener *w, const Region *region) {
   for (const Op *op = region->first; op != region->last && !w->cost->obstacle; op = op->next) {
     w->b->location = op->location;
-    if (!varies(w, op)) {
+    if (is_assumed(w, op)) {
+      map_value(&w->mapping, result(op, 0), constant_bool(w->b, true));
+    } else if (!varies(w, op)) {
+      w->cost->shared += scalar_cost(op);
       clone_op(w->b, op, &w->mapping);
     } else if (op->kind == OP_IF || op->kind == OP_FOR) {
       widen_control(w, op);
@@ -239,11 +206,13 @@ static bool is_scalar_code(const Op *loop) {
   return true;
 }
 
-Values widen_body(Builder *b, const Op *loop, Lanes lanes, Values carried, WideningCost *cost) {
-  Widener w = {b, {.ctx = b->ctx}, NULL, lanes.count, NULL, cost};
+Values widen_body(Builder *b, Target target, const Op *loop, Lanes lanes, Values carried,
+                  WideningCost *cost) {
+  Widener w = {b,           target, {.ctx = b->ctx}, .lanes = lanes.count, .assumed = lanes.assumed,
+               .cost = cost};
   if (!is_scalar_code(loop)) give_up(&w, "it allocates, calls or has vectors");
   w.lane = variable_index(b->ctx, SHAPE(number(b, lanes.count))).at[0];
-  Value *mask = w.mask = lanes.active ? lane_mask(&w, lanes.active) : NULL;
+  Value *mask = w.mask = lanes.active ? first_lanes(b, lanes.count, lanes.active) : NULL;
   map_flow(&w.mapping, body_of(loop)->args, DIMS(dim_add(lanes.first, w.lane)), carried);
   Values next = widen_region(&w, body_of(loop));
   if (cost->obstacle) return carried;

@@ -126,6 +126,44 @@ static Value *end_update(Builder *b, Procedure *p) {
   return end_procedure(b, p, NO_DIMS, NO_DIMS).items[0];
 }
 
+/// The last axis of the updates, where it is not scattered along, is divided among the workers.
+/// Each takes its columns through all updates in order, so repeated indices give what one thread
+/// would.
+typedef struct Strips {
+  Nest nest;
+  const Dim *first;
+  Shape block; // with the size of this strip
+} Strips;
+
+static Strips begin_strips(Builder *b, const Value *updates, Shape block) {
+  enum { COLUMNS = 32, ELEMENTS_PER_STRIP = 1 << 16 };
+  Strips s = {.first = number(b, 0), .block = block};
+  const Dim *width = block.rank ? block.at[block.rank - 1] : number(b, 1);
+  if (width->range.high <= COLUMNS) return s;
+  const Dim *workers =
+      add_symbol_result(emit(b, OP_WORKERS, NO_VALUES, NO_DIMS), number(b, 1), NULL);
+  const Dim *units = dim_ceildiv_int(width, COLUMNS);
+  const Dim *worth = dim_ceildiv_int(shape_product(b->ctx, shape_of(updates)), ELEMENTS_PER_STRIP);
+  const Dim *count = dim_max_int(dim_min(workers, dim_min(units, worth)), 1);
+  s.nest = begin_nest(b, LOOP_INDEPENDENT, SHAPE(count), NO_VALUES);
+  const Dim *edges[2];
+  for (int k = 0; k < 2; k++) {
+    const Dim *unit = dim_floordiv(dim_mul(units, dim_add_int(s.nest.index.at[0], k)), count);
+    edges[k] = name_dim(b, NULL, dim_min(dim_mul_int(unit, COLUMNS), width), number(b, 0), width);
+  }
+  s.first = edges[0];
+  s.block.at[block.rank - 1] = dim_sub(edges[1], edges[0]);
+  return s;
+}
+
+/// The loops over a strip of one block, with their position in the whole block.
+static Nest begin_block(Builder *b, const Strips *s) {
+  Nest nest = begin_nest(b, LOOP_INDEPENDENT, s->block, NO_VALUES);
+  int last = s->block.rank - 1;
+  if (last >= 0) nest.index.at[last] = dim_add(nest.index.at[last], s->first);
+  return nest;
+}
+
 typedef enum Reduction { REPLACE, ADD, MUL, MAX, MIN, MEAN } Reduction;
 
 /// Stores the update, or combines it with what is there.
@@ -154,11 +192,19 @@ static Value *scatter_elements(Node *node, Reduction reduction, Value *x, Value 
   updates = with_shape(b, updates, shape_of(indices), "the tensor of updates");
   if (has_failed(node)) return x;
   Procedure p = begin_update(b, x);
-  Nest each = begin_nest(b, LOOP_SERIAL, shape_of(indices), NO_VALUES);
-  const Dim *position = position_at(b, indices, each.index, size_of(x, axis));
-  write_update(node, reduction, extract(b, updates, each.index), p.buffers.items[0],
-               with_size(each.index, axis, position));
-  end_nest(b, &each, NO_VALUES);
+  Shape shape = shape_of(indices);
+  Strips strips = begin_strips(b, updates, shape_slice(shape, axis + 1, shape.rank));
+  Nest outer = begin_nest(b, LOOP_INDEPENDENT, shape_slice(shape, 0, axis), NO_VALUES);
+  Nest along = begin_nest(b, LOOP_SERIAL, SHAPE(shape.at[axis]), NO_VALUES);
+  Nest inner = begin_block(b, &strips);
+  Index at = shape_join(shape_join(outer.index, along.index), inner.index);
+  const Dim *position = position_at(b, indices, at, size_of(x, axis));
+  write_update(node, reduction, extract(b, updates, at), p.buffers.items[0],
+               with_size(at, axis, position));
+  end_nest(b, &inner, NO_VALUES);
+  end_nest(b, &along, NO_VALUES);
+  end_nest(b, &outer, NO_VALUES);
+  end_nest(b, &strips.nest, NO_VALUES);
   return end_update(b, &p);
 }
 
@@ -178,13 +224,15 @@ static Value *scatter_nd(Node *node, Reduction reduction, Value *x, Value *updat
   if (has_failed(node)) return x;
 
   Procedure p = begin_update(b, x);
+  Strips strips = begin_strips(b, updates, block);
   Nest tuple = begin_nest(b, LOOP_SERIAL, tuples, NO_VALUES);
   Index target = tuple_at(b, indices, tuple.index, x, 0, length);
-  Nest inner = begin_nest(b, LOOP_INDEPENDENT, block, NO_VALUES);
+  Nest inner = begin_block(b, &strips);
   write_update(node, reduction, extract(b, updates, shape_join(tuple.index, inner.index)),
                p.buffers.items[0], shape_join(target, inner.index));
   end_nest(b, &inner, NO_VALUES);
   end_nest(b, &tuple, NO_VALUES);
+  end_nest(b, &strips.nest, NO_VALUES);
   return end_update(b, &p);
 }
 

@@ -5,6 +5,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "dialect/target.h"
+
 typedef enum Mode { NEAREST, LINEAR, CUBIC } Mode;
 typedef enum Rounding { HALF_DOWN, HALF_UP, DOWN, UP, TOWARDS_MORE } Rounding;
 typedef enum Transform {
@@ -257,12 +259,28 @@ static Value *resize_axis(const Resize *r, Value *x, const Axis *a) {
                like(b, x, real_attribute(r->node, "extrapolation_value", 0)), x);
 }
 
-/// The last axis goes first, so that the steps that write most work on whole rows.
+typedef enum Turn { SHRINKING, UNCHANGED, GROWING } Turn;
+
+/// A batch or channels that are given a size most likely have it already.
+static Turn turn_of(const Resize *r, const Value *x, const Axis *a) {
+  if (rank_of(x) > 2 && a->axis < 2 && !dim_is_constant(a->from) && !a->is_rounded)
+    return UNCHANGED;
+  const Op *module = enclosing(r->b->region->owner, OP_MODULE);
+  return module && typical_size(module, a->to) < typical_size(module, a->from) ? SHRINKING
+                                                                               : GROWING;
+}
+
+/// Each step runs where the tensor is smallest, and the last axis, which has no whole rows to work
+/// on, most of all: so it shrinks last and grows first.
 static Value *resize_axes(const Resize *r, Value *x, Axes axes) {
   Element element = element_of(x);
   bool rounds = r->mode != NEAREST && !is_float(element);
   if (rounds) x = cast(r->b, x, r->real);
-  for (int k = axes.count - 1; k >= 0; k--) x = resize_axis(r, x, &axes.items[k]);
+  for (Turn turn = SHRINKING; turn <= GROWING; turn++)
+    for (int k = 0; k < axes.count; k++) {
+      const Axis *a = &axes.items[turn == GROWING ? axes.count - 1 - k : k];
+      if (turn_of(r, x, a) == turn) x = resize_axis(r, x, a);
+    }
   return rounds ? cast(r->b, unary(r->b, OP_ROUND, x), element) : x;
 }
 

@@ -1,101 +1,10 @@
 // Operators that sort, or keep the elements that the data chooses.
-//
-// One sort serves them all. It keeps the best k candidates in a heap with the worst on top, so it
-// takes n log k steps and no memory beyond its result.
 #include "frontends/onnx/ops/selection.h"
 
 #include "frontends/onnx/node.h"
+#include "frontends/onnx/ops/sort.h"
 
 // --- Sorting
-
-/// Sorts one line of `keys`, which is [lines..., n, m]: n keys of m elements each.
-typedef struct Sort {
-  Builder *b;
-  Value *keys, *heap;
-  Index line;
-  bool descending;
-} Sort;
-
-static Index heap_place(const Sort *s, const Dim *k) { return shape_join(s->line, SHAPE(k)); }
-static Value *heap_item(const Sort *s, const Dim *k) {
-  return load(s->b, s->heap, heap_place(s, k));
-}
-
-static Value *is_below(Builder *b, Value *x, Value *y) {
-  if (!is_float(element_of(x))) return less(b, x, y);
-  return both(b, equal(b, x, x), unary(b, OP_NOT, binary(b, OP_LE, y, x)));
-}
-
-/// Whether key i comes before key j. The earliest difference decides, so it is looked at last.
-static Value *precedes(const Sort *s, Value *i, Value *j) {
-  Builder *b = s->b;
-  const Dim *first = bind(b, s->descending ? j : i);
-  const Dim *second = bind(b, s->descending ? i : j);
-  const Dim *length = size_of(s->keys, -1);
-  Nest part = begin_nest(b, LOOP_SERIAL, SHAPE(length), VALUES(less(b, i, j)));
-  const Dim *at = dim_sub(dim_add_int(length, -1), part.index.at[0]);
-  Value *x = extract(b, s->keys, shape_join(s->line, SHAPE(first, at)));
-  Value *y = extract(b, s->keys, shape_join(s->line, SHAPE(second, at)));
-  Value *stays = both(b, unary(b, OP_NOT, is_below(b, y, x)), part.carried.items[0]);
-  return end_nest(b, &part, VALUES(either(b, is_below(b, x, y), stays))).items[0];
-}
-
-/// Puts `item` into the hole at `place`, or further down among the first `count` places.
-static void sift_down(const Sort *s, Value *item, const Dim *place, const Dim *count) {
-  Builder *b = s->b;
-  Value *has_child = holds_le(b, dim_add_int(dim_mul_int(place, 2), 2), count);
-  While walk = begin_while(b, count, has_child, VALUES(dim_value(b, place, I64)), (Ints){0});
-  Value *hole = walk.carried.items[0];
-  const Dim *parent = bind(b, hole), *left = dim_add_int(dim_mul_int(parent, 2), 1);
-  const Dim *right = dim_min(dim_add_int(left, 1), dim_add_int(count, -1));
-  Value *left_item = heap_item(s, left);
-  Value *right_item = heap_item(s, right);
-  Value *goes_right = precedes(s, left_item, right_item);
-  Value *worse = choose(b, goes_right, right_item, left_item);
-  Value *sinks = precedes(s, item, worse);
-  store(b, worse, s->heap, heap_place(s, parent));
-  Value *child = choose(b, goes_right, dim_value(b, right, I64), dim_value(b, left, I64));
-  Value *goes_on = both(b, sinks, less(b, child, dim_value(b, dim_floordiv_int(count, 2), I64)));
-  hole = end_while(b, &walk, goes_on, VALUES(choose(b, sinks, child, hole)), NO_VALUES).items[0];
-  store(b, item, s->heap, heap_place(s, bind(b, hole)));
-}
-
-static void sort_line(const Sort *s) {
-  Builder *b = s->b;
-  const Dim *count = size_of(s->heap, -1), *top = number(b, 0), *last = dim_add_int(count, -1);
-  For build = begin_count(b, LOOP_SERIAL, count);
-  sift_down(s, dim_value(b, dim_sub(last, build.i), I64), dim_sub(last, build.i), count);
-  end_for(b, build, NO_VALUES);
-
-  const Dim *end = dim_mul(dim_min_int(count, 1), size_of(s->keys, -2));
-  For scan = begin_for(b, LOOP_SERIAL, count, dim_max(count, end), NO_VALUES);
-  Value *candidate = dim_value(b, scan.i, I64);
-  Op *is_better = begin_if(b, precedes(s, candidate, heap_item(s, top)));
-  sift_down(s, candidate, top, count);
-  end_if(b, is_better, NO_VALUES);
-  end_for(b, scan, NO_VALUES);
-
-  For drain = begin_count(b, LOOP_SERIAL, dim_max_int(last, 0));
-  const Dim *rest = dim_sub(last, drain.i);
-  Value *item = heap_item(s, rest);
-  store(b, heap_item(s, top), s->heap, heap_place(s, rest));
-  sift_down(s, item, top, rest);
-  end_for(b, drain, NO_VALUES);
-}
-
-static Value *sort_keys(Builder *b, Value *keys, const Dim *count, bool descending) {
-  if (b->ctx->failed) return b->ctx->poison;
-  Shape lines = shape_slice(shape_of(keys), 0, rank_of(keys) - 2);
-  Sort s = {.b = b, .keys = widen(b, keys), .descending = descending};
-  Procedure p =
-      begin_procedure(b, TYPES(tensor_type(b->ctx, I64, shape_join(lines, SHAPE(count)))));
-  Nest line = begin_nest(b, LOOP_INDEPENDENT, lines, NO_VALUES);
-  s.heap = p.buffers.items[0];
-  s.line = line.index;
-  sort_line(&s);
-  end_nest(b, &line, NO_VALUES);
-  return end_procedure(b, &p, NO_DIMS, NO_DIMS).items[0];
-}
 
 Value *sorted_positions(Builder *b, Value *x, const Dim *count, bool descending) {
   return sort_keys(b, unsqueeze(b, x, rank_of(x)), count, descending);

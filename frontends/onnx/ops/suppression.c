@@ -19,7 +19,7 @@ typedef struct Search {
   Value *candidates; // the index of the box in each slot
   Value *tree;       // node k is the greater key of nodes 2k and 2k + 1; the slots are the leaves
   Value *kept;       // [SIDES, limit]
-  Value *selected;   // the result's rows
+  Value *selected;   // [batches, classes, limit]: the indices of the boxes that stay
 } Search;
 
 static Value *integer(Builder *b, const Dim *dim) { return dim_value(b, dim, I64); }
@@ -119,8 +119,8 @@ static const Dim *take_best(const Search *s, const Dim *slots) {
 
 // --- Selection
 
-/// Writes the rows for one batch and class from row `first` on, and returns how many there are.
-static Value *select_boxes(const Search *s, Index row, const Dim *first) {
+/// Selects for one batch and class, and returns how many boxes stay.
+static Value *select_boxes(const Search *s, Index row) {
   Builder *b = s->b;
   const Dim *slots = enter_candidates(s, row);
   While round = begin_while(b, slots, holds_le(b, number(b, 1), s->limit),
@@ -130,12 +130,25 @@ static Value *select_boxes(const Search *s, Index row, const Dim *first) {
   Value *stays = unary(b, OP_NOT, is_suppressed(s, box, count));
   // A box that does not stay is overwritten by the next.
   for (int k = 0; k < SIDES; k++) store(b, box.side[k], s->kept, SHAPE(number(b, k), count));
-  Index entry = shape_join(row, SHAPE(index));
-  for (int k = 0; k < entry.rank; k++)
-    store(b, integer(b, entry.at[k]), s->selected, SHAPE(dim_add(first, count), number(b, k)));
+  store(b, integer(b, index), s->selected, shape_join(row, SHAPE(count)));
   Value *next = add(b, round.carried.items[0], cast(b, stays, I64));
   return end_while(b, &round, less(b, next, integer(b, s->limit)), VALUES(next), NO_VALUES)
       .items[0];
+}
+
+/// Writes a row of `result` for each box that stays, and returns how many there are.
+static const Dim *list_selected(const Search *s, Value *counts, Value *result) {
+  Builder *b = s->b;
+  Nest rows = begin_nest(b, LOOP_SERIAL, shape_of(counts), VALUES(scalar(b, I64, 0)));
+  Value *count = load(b, counts, rows.index);
+  const Dim *first = bind(b, rows.carried.items[0]);
+  For each = begin_count(b, LOOP_SERIAL, bind(b, count));
+  const Dim *index = bind(b, load(b, s->selected, shape_join(rows.index, SHAPE(each.i))));
+  Index entry = shape_join(rows.index, SHAPE(index));
+  for (int k = 0; k < entry.rank; k++)
+    store(b, integer(b, entry.at[k]), result, SHAPE(dim_add(first, each.i), number(b, k)));
+  end_for(b, each, NO_VALUES);
+  return bind(b, end_nest(b, &rows, VALUES(add(b, rows.carried.items[0], count))).items[0]);
 }
 
 static Value *import_non_max_suppression(Node *node) {
@@ -155,15 +168,16 @@ static Value *import_non_max_suppression(Node *node) {
 
   const Dim *most = dim_mul(size_between(s.scores, 0, 2), s.limit);
   Procedure p = begin_procedure(b, TYPES(tensor_type(b->ctx, I64, SHAPE(most, number(b, 3)))));
-  s.selected = p.buffers.items[0];
+  Shape searches = shape_slice(shape_of(s.scores), 0, 2);
+  Value *counts = alloc_buffer(b, I64, searches);
+  s.selected = alloc_buffer(b, I64, shape_join(searches, SHAPE(s.limit)));
+  Nest rows = begin_nest(b, LOOP_INDEPENDENT, searches, NO_VALUES);
   s.candidates = alloc_buffer(b, I64, SHAPE(boxes));
   s.tree = alloc_buffer(b, I64, SHAPE(dim_mul_int(boxes, 2)));
   s.kept = alloc_buffer(b, F32, SHAPE(number(b, SIDES), s.limit));
-  Nest rows =
-      begin_nest(b, LOOP_SERIAL, shape_slice(shape_of(s.scores), 0, 2), VALUES(scalar(b, I64, 0)));
-  Value *total = rows.carried.items[0];
-  total = add(b, total, select_boxes(&s, rows.index, bind(b, total)));
-  const Dim *count = bind(b, end_nest(b, &rows, VALUES(total)).items[0]);
+  store(b, select_boxes(&s, rows.index), counts, rows.index);
+  end_nest(b, &rows, NO_VALUES);
+  const Dim *count = list_selected(&s, counts, p.buffers.items[0]);
   Value *selected = end_procedure(b, &p, DIMS(count), DIMS(most)).items[0];
   return slice(b, selected, 0, number(b, 0), p.counts.items[0]);
 }

@@ -199,14 +199,19 @@ static LLVMValueRef translate_holds(Translation *t, const Op *op) {
   return all;
 }
 
+/// A small constant goes into the lanes' numbers, so that the masks of a window's taps share the
+/// rest.
 static LLVMValueRef translate_mask(Translation *t, const Op *op) {
+  enum { SMALL = 1 << 20, FAR = 1 << 30 };
   int lanes = result(op, 0)->type->lanes;
-  LLVMValueRef count = llvm_position(t, op->dims.items[0]);
-  count = call_intrinsic(t, "llvm.smin", LLVM_VALUES(count),
-                         LLVM_VALUES(count, llvm_int(t->i64, lanes)));
+  const Dim *d = op->dims.items[0];
+  int shift = d->constant > -SMALL && d->constant < SMALL ? (int)d->constant : 0;
+  LLVMValueRef count = llvm_position(t, dim_add_int(d, -shift));
   count =
-      call_intrinsic(t, "llvm.smax", LLVM_VALUES(count), LLVM_VALUES(count, llvm_int(t->i64, 0)));
-  return compare(t, OP_LT, I32, count_up(t, t->i32, 0, lanes),
+      call_intrinsic(t, "llvm.smin", LLVM_VALUES(count), LLVM_VALUES(count, llvm_int(t->i64, FAR)));
+  count = call_intrinsic(t, "llvm.smax", LLVM_VALUES(count),
+                         LLVM_VALUES(count, llvm_int(t->i64, -FAR)));
+  return compare(t, OP_LT, I32, count_up(t, t->i32, -shift, lanes),
                  splat(t, resize_int(t, count, t->i32), lanes));
 }
 

@@ -42,7 +42,7 @@ static Access prepare_access(Translation *t, const Op *op, const Type *type) {
   return (Access){
       .element = stored_element(t, type->element),
       .type = stored_type(t, type),
-      .address = address_in(t, op, accessed_buffer(op), !mask),
+      .address = address_in(t, op, accessed_buffer(op), !mask && op->kind != OP_LOOKUP),
       .mask = mask ? llvm_value(t, mask) : NULL,
       .lanes = type->lanes,
       .alignment = element_bytes(type->element),
@@ -86,6 +86,14 @@ static LLVMValueRef read_memory(Translation *t, const Access *a) {
   return vector;
 }
 
+static LLVMValueRef look_up(Translation *t, const Access *a, LLVMValueRef offsets) {
+  LLVMValueRef from = advance(t, a->element, a->address, offsets, false);
+  LLVMValueRef mask = a->mask ? a->mask : LLVMConstAllOnes(LLVMVectorType(t->i1, a->lanes));
+  LLVMValueRef zeros = LLVMConstNull(a->type);
+  return call_intrinsic(t, "llvm.masked.gather", LLVM_VALUES(zeros, from),
+                        LLVM_VALUES(from, llvm_int(t->i32, a->alignment), mask, zeros));
+}
+
 static void write_memory(Translation *t, const Access *a, LLVMValueRef value) {
   if (a->mask) {
     LLVMValueRef to = a->stride ? lane_addresses(t, a) : a->address;
@@ -106,7 +114,8 @@ static LLVMValueRef translate_load(Translation *t, const Op *op) {
   const Type *type = result(op, 0)->type;
   Access access = prepare_access(t, op, type);
   if (op->kind == OP_GATHER) access.stride = llvm_position(t, op->dims.items[1]);
-  LLVMValueRef value = read_memory(t, &access);
+  LLVMValueRef value =
+      op->kind == OP_LOOKUP ? look_up(t, &access, llvm_operand(t, op, 0)) : read_memory(t, &access);
   if (type->element != BOOL) return value;
   return LLVMBuildICmp(t->builder, LLVMIntNE, value, LLVMConstNull(access.type), "");
 }
@@ -157,6 +166,7 @@ static LLVMValueRef translate_weight(Translation *t, const Op *op) {
 static LLVMValueRef translate_value(Translation *t, const Op *op) {
   switch (op->kind) {
   case OP_LOAD:
+  case OP_LOOKUP:
   case OP_GATHER: return translate_load(t, op);
   case OP_SUBVIEW: return address_in(t, op, operand(op, 0), false);
   case OP_LOCAL: return translate_local(t, op);

@@ -19,6 +19,7 @@
   X(sum_block, 1 << 20)   /* sums of each vector that `thin` keeps in the cache */                 \
   X(ways, 16)             /* walks through trees that advance in step */                           \
   X(steps, 1 << 20)       /* that they take before they look whether all have arrived */           \
+  X(lines, 32)            /* of the next trees that a step fetches into the cache */               \
   X(walk_level, 65)       /* of a tree, where walks start. Vectors compare those above it */       \
   X(tile_rows, 256)       /* that go through one tree together */                                  \
   X(few_rows, 256)        /* up to which trees advance in step, and not rows */                    \

@@ -39,6 +39,9 @@ static void emit_groups(const Walker *w, Value *keys, Value *found, const Dim *c
   For group = begin_for(b, LOOP_SERIAL, own.begin, own.end, NO_VALUES);
   For row = begin_count(b, LOOP_SERIAL, count);
   Walks walks = {keys, row.i, .depth = load(b, w->t.group_depths, SHAPE(group.i))};
+  const Dim *next = dim_mul_int(dim_min(dim_add_int(group.i, 1), dim_add_int(groups, -1)), ways);
+  walks.ahead = position_up_to(b, table_entry(b, w->t.ways, next, WAY_FIELDS, WAY_ROOT),
+                               number(b, w->t.record_count));
   for (int k = 0; k < ways; k++)
     PUSH(b->ctx->arena, walks.places,
          table_entry(b, w->t.ways, dim_add_int(dim_mul_int(group.i, ways), k), WAY_FIELDS,

@@ -16,7 +16,11 @@ typedef struct Packer {
   Ints tree_targets; // if the leaves hold their weights
   WalkTables tables;
   Blob *records;
-  int *pairs, *levels; // by branch, in the current tree: where its children are, and its level
+  int *roots; // by tree: its first record
+  // By branch, in the current tree.
+  int *pairs; // the records of its children
+  int *levels, *parents;
+  int *lowest; // the record that marks a row which has come to it
   Ints tests;
 } Packer;
 
@@ -114,6 +118,10 @@ static void pack_leaves(Packer *p, int lanes) {
 
 // --- Records
 
+static uint64_t weight_bits(const Packer *p, int64_t node) {
+  return scalar_bits(p->real, (Scalar){.real = p->forest.weights.items[leaf_node(node)]});
+}
+
 static void pack_node(Packer *p, int at, int64_t node) {
   const Forest *f = &p->forest;
   const WalkTables *t = &p->tables;
@@ -124,11 +132,8 @@ static void pack_node(Packer *p, int at, int64_t node) {
     bits = (uint64_t)(key ^ least_key(p->real));
     column = (int64_t)column_of(&p->order, f, (int)node) * t->column_pitch;
     distance = p->pairs[node] - at;
-    Ints test = INTS(at, column, key, p->pairs[node]);
-    if (p->levels[node] + 1 < p->s->walk_level)
-      FOR_EACH (entry, test) PUSH(p->arena, p->tests, entry);
   } else if (p->tree_targets.count) {
-    bits = scalar_bits(p->real, (Scalar){.real = f->weights.items[leaf_node(node)]});
+    bits = weight_bits(p, node);
   }
   int64_t offset = (int64_t)at * t->record_bytes;
   put(p->records, offset, t->key, bits);
@@ -137,56 +142,116 @@ static void pack_node(Packer *p, int at, int64_t node) {
   put(p->records, offset + element_bytes(p->field), p->field, (uint64_t)distance);
 }
 
+typedef VEC(Place) Places;
+
+static Places places_of(const Packer *p, int tree) {
+  const int64_t *starts = p->order.starts.items + tree;
+  return (Places){p->order.places.items + starts[0], (int)(starts[1] - starts[0]), 0};
+}
+
+static int64_t child_of(const Packer *p, int branch, int side) {
+  return (side ? p->forest.high : p->forest.low).items[branch];
+}
+
 /// A tree is its root, and then the two children of each branch.
-static int root_record(const Packer *p, int tree) {
-  return tree + 2 * (int)p->order.starts.items[tree];
-}
-
 static void pack_tree(Packer *p, int tree) {
-  const Place *places = p->order.places.items;
-  int begin = (int)p->order.starts.items[tree], end = (int)p->order.starts.items[tree + 1];
-  for (int k = begin; k < end; k++) {
-    p->pairs[places[k].branch] = tree + 1 + 2 * k;
-    p->levels[places[k].branch] = places[k].level;
+  Places places = places_of(p, tree);
+  FOR_EACH (place, places) {
+    p->pairs[place.branch] = p->roots[tree] + 1 + 2 * place_at;
+    p->levels[place.branch] = place.level;
+    p->parents[place.branch] = 0;
   }
-  pack_node(p, root_record(p, tree), p->forest.roots.items[tree]);
-  for (int k = begin; k < end; k++) {
-    int branch = places[k].branch;
-    pack_node(p, p->pairs[branch], p->forest.low.items[branch]);
-    pack_node(p, p->pairs[branch] + 1, p->forest.high.items[branch]);
-  }
+  pack_node(p, p->roots[tree], p->forest.roots.items[tree]);
+  FOR_EACH (place, places)
+    for (int side = 0; side < 2; side++) {
+      int64_t child = child_of(p, place.branch, side);
+      pack_node(p, p->pairs[place.branch] + side, child);
+      if (!is_leaf_node(child)) p->parents[child]++;
+    }
 }
 
-static void pack_records(Packer *p) {
-  Builder *b = p->b;
-  WalkTables *t = &p->tables;
-  int trees = p->forest.roots.count, key_bytes = element_bytes(t->key);
-  int64_t largest = (int64_t)t->column_count * t->column_pitch;
-  for (int k = 0; k < trees; k++)
-    largest = max_int(largest, root_record(p, k + 1) - root_record(p, k));
-  p->field = largest <= UINT16_MAX ? U16 : U32;
-  t->record_count = root_record(p, trees);
-  t->record_bytes = (int)round_up(key_bytes + 2 * element_bytes(p->field), key_bytes);
-  p->records = blob_allocate(b->ctx, b->location, (size_t)t->record_count * t->record_bytes);
-  if (!p->records) return;
-  Ints rows = {0};
-  for (int k = 0; k < trees; k++) {
-    int first_test = p->tests.count / TEST_FIELDS;
-    int64_t depth = p->order.depths.items[k];
-    pack_tree(p, k);
-    t->depth = (int)max_int(t->depth, depth);
-    Ints row = INTS(root_record(p, k), depth, p->tree_targets.count ? p->tree_targets.items[k] : 0,
-                    first_test, p->tests.count / TEST_FIELDS);
-    FOR_EACH (entry, row) PUSH(p->arena, rows, entry);
-  }
-  t->keys = constant_buffer(b, t->key, p->records);
-  Shape fields = SHAPE(number(b, (int64_t)p->records->size / element_bytes(p->field)));
-  t->fields = subview(b, t->keys, number(b, 0), buffer_type(b->ctx, p->field, fields));
-  if (p->s->tile_rows > 1) t->trees = table_of(b, I32, rows);
-  if (p->tests.count) t->tests = table_of(b, signed_like(p->real), p->tests);
+// --- Tests
+
+static bool is_compared(const Packer *p, int64_t node) {
+  return !is_leaf_node(node) && p->levels[node] + 1 < p->s->walk_level;
 }
 
-// --- Groups of trees
+/// Of a row that has come to the node in this record.
+static int mark_at(const Packer *p, int record, int64_t node) {
+  return is_compared(p, node) ? p->lowest[node] : record;
+}
+
+static void add_test(Packer *p, int64_t from, int64_t column, int64_t key, int64_t to) {
+  Ints test = INTS(from, column * p->tables.column_pitch, key, to);
+  FOR_EACH (entry, test) PUSH(p->arena, p->tests, entry);
+}
+
+static void add_move(Packer *p, int64_t from, int64_t to) {
+  add_test(p, from, 0, least_key(p->real), to);
+}
+
+/// Parents come first, so one pass will do. Those that share a low child need marks of their own.
+static int add_tests(Packer *p, int tree) {
+  Places places = places_of(p, tree);
+  for (int k = places.count - 1; k >= 0; k--) {
+    int branch = places.items[k].branch;
+    int64_t low = child_of(p, branch, 0);
+    p->lowest[branch] =
+        is_compared(p, low) && p->parents[low] == 1 ? p->lowest[low] : p->pairs[branch];
+  }
+  FOR_EACH (place, places) {
+    int branch = place.branch, pair = p->pairs[branch];
+    if (!is_compared(p, branch)) break;
+    add_test(p, p->lowest[branch], column_of(&p->order, &p->forest, branch),
+             threshold_key(p->forest.thresholds.items[branch], p->real) + 1,
+             mark_at(p, pair + 1, child_of(p, branch, 1)));
+    int low = mark_at(p, pair, child_of(p, branch, 0));
+    if (low != p->lowest[branch]) add_move(p, pair, low);
+  }
+  return mark_at(p, p->roots[tree], p->forest.roots.items[tree]);
+}
+
+/// Whether no other record has claimed this mark.
+static bool claim_mark(Arena *arena, Map *claimed, uint64_t mark) {
+  if (map_get_bytes(claimed, &mark, sizeof mark)) return false;
+  map_put_bytes(arena, claimed, &mark, sizeof mark, claimed);
+  return true;
+}
+
+/// Turns the marks of a tree's tests, and `start`, into weights. A leaf whose weight another has
+/// too is marked with a spare number until all tests are done.
+static int64_t mark_weights(Packer *p, int tree, int first_entry, int start) {
+  Arena scratch = {0};
+  Map claimed = {0};
+  Ints nodes = {0}, marks = {0}, spares = {0};
+  Places places = places_of(p, tree);
+  PUSH(&scratch, nodes, p->forest.roots.items[tree]);
+  FOR_EACH (place, places)
+    for (int side = 0; side < 2; side++) PUSH(&scratch, nodes, child_of(p, place.branch, side));
+  FOR_EACH (node, nodes) {
+    uint64_t mark = is_leaf_node(node) ? weight_bits(p, node) : 0;
+    PUSH(&scratch, marks, (int64_t)mark);
+    if (!is_leaf_node(node) || !claim_mark(&scratch, &claimed, mark))
+      PUSH(&scratch, spares, node_at);
+  }
+  int end = p->tests.count;
+  uint64_t next = 0;
+  FOR_EACH (spare, spares) {
+    while (!claim_mark(&scratch, &claimed, next)) next++;
+    if (is_leaf_node(nodes.items[spare])) add_move(p, (int64_t)next, marks.items[spare]);
+    marks.items[spare] = (int64_t)next;
+  }
+  for (int64_t *test = p->tests.items + first_entry; test < p->tests.items + end;
+       test += TEST_FIELDS) {
+    test[TEST_FROM] = marks.items[test[TEST_FROM] - p->roots[tree]];
+    test[TEST_TO] = marks.items[test[TEST_TO] - p->roots[tree]];
+  }
+  int64_t mark = marks.items[start - p->roots[tree]];
+  arena_release(&scratch);
+  return mark;
+}
+
+// --- Trees
 
 typedef struct Ranked {
   int64_t rank;
@@ -207,7 +272,48 @@ static Ranked *trees_by(const Packer *p, Ints ranks) {
   return trees;
 }
 
-/// Trees of like depth walk together. The last group is filled with repeats of its last tree.
+/// Trees of like depth walk together, so they lie together.
+static void place_trees(Packer *p) {
+  WalkTables *t = &p->tables;
+  const Ranked *by_depth = trees_by(p, p->order.depths);
+  int64_t largest = (int64_t)t->column_count * t->column_pitch;
+  for (int k = 0; k < p->forest.roots.count; k++) {
+    int records = 1 + 2 * places_of(p, by_depth[k].tree).count;
+    p->roots[by_depth[k].tree] = t->record_count;
+    t->record_count += records;
+    t->depth = (int)by_depth[k].rank;
+    largest = max_int(largest, records);
+  }
+  p->field = largest <= UINT16_MAX ? U16 : U32;
+  int key_bytes = element_bytes(t->key);
+  t->record_bytes = (int)round_up(key_bytes + 2 * element_bytes(p->field), key_bytes);
+}
+
+static void pack_trees(Packer *p) {
+  Builder *b = p->b;
+  WalkTables *t = &p->tables;
+  p->records = blob_allocate(b->ctx, b->location, (size_t)t->record_count * t->record_bytes);
+  if (!p->records) return;
+  t->marks_weights = p->tree_targets.count && t->depth && t->depth < p->s->walk_level;
+  Ints rows = {0};
+  for (int k = 0; k < p->forest.roots.count; k++) {
+    int first = p->tests.count;
+    pack_tree(p, k);
+    int64_t start = add_tests(p, k);
+    if (t->marks_weights) start = mark_weights(p, k, first, (int)start);
+    Ints row =
+        INTS(start, p->order.depths.items[k], p->tree_targets.count ? p->tree_targets.items[k] : 0,
+             first / TEST_FIELDS, p->tests.count / TEST_FIELDS);
+    FOR_EACH (entry, row) PUSH(p->arena, rows, entry);
+  }
+  t->keys = constant_buffer(b, t->key, p->records);
+  Shape fields = SHAPE(number(b, (int64_t)p->records->size / element_bytes(p->field)));
+  t->fields = subview(b, t->keys, number(b, 0), buffer_type(b->ctx, p->field, fields));
+  if (p->s->tile_rows > 1) t->trees = table_of(b, signed_like(p->real), rows);
+  if (p->tests.count) t->tests = table_of(b, signed_like(p->real), p->tests);
+}
+
+/// The last group is filled with repeats of its last tree.
 static void pack_groups(Packer *p, int64_t targets) {
   int count = p->forest.roots.count, ways = (int)p->s->ways;
   const Ranked *by_target = trees_by(p, p->tree_targets), *by_depth = trees_by(p, p->order.depths);
@@ -219,7 +325,7 @@ static void pack_groups(Packer *p, int64_t targets) {
   }
   for (int k = 0; k < round_up(count, ways); k++) {
     Ranked way = by_depth[min_int(k, count - 1)];
-    PUSH(p->arena, rows, root_record(p, way.tree));
+    PUSH(p->arena, rows, p->roots[way.tree]);
     PUSH(p->arena, rows, slots[way.tree]);
     if (k % ways == ways - 1) PUSH(p->arena, depths, way.rank);
   }
@@ -239,15 +345,20 @@ WalkTables walk_tables(Lowering *l, const Op *op) {
   Packer p = {&l->b, &scratch, &l->schedule, forest_of(op), .real = element_of(result(op, 0))};
   p.order = order_forest(op, &p.forest, &scratch);
   if (!op->ctx->failed) {
-    p.pairs = NEW_ARRAY(&scratch, int, p.forest.features.count);
-    p.levels = NEW_ARRAY(&scratch, int, p.forest.features.count);
+    int branches = p.forest.features.count;
+    p.roots = NEW_ARRAY(&scratch, int, p.forest.roots.count);
+    p.pairs = NEW_ARRAY(&scratch, int, branches);
+    p.levels = NEW_ARRAY(&scratch, int, branches);
+    p.parents = NEW_ARRAY(&scratch, int, branches);
+    p.lowest = NEW_ARRAY(&scratch, int, branches);
     p.tree_targets = find_tree_targets(&p);
     p.tables.key = p.real == F32 ? U32 : U64;
     p.tables.width = 1;
     p.tables.column_count = p.order.columns.count + 1;
     p.tables.column_pitch = column_pitch(p.s, p.tables.key);
     p.tables.columns = table_of(p.b, U32, p.order.columns);
-    pack_records(&p);
+    place_trees(&p);
+    pack_trees(&p);
     pack_groups(&p, size_of(result(op, 0), 1)->constant);
     if (!p.tree_targets.count) pack_leaves(&p, target_lanes(l->target, p.real));
   }

@@ -7,14 +7,21 @@
 //
 // So the children of a branch are neighbours. A leaf has no distance, and a column whose key is
 // always 0, so a walk that has arrived stays. Its key is free to hold its weight, or its number.
+//
+// The top levels of a tree may be a list of tests instead, which vectors of rows go through. A row
+// is marked with where it would arrive by going low from now on, and each test is
+//
+//   if mark == from && keys[column] >= key: mark = to
+//
+// A mark is a record, from which a walk goes on. If nothing is left to walk, it is the weight.
 #pragma once
 
 #include "passes/analysis/forest_order.h"
 #include "passes/lower/lowering.h"
 
-enum { TREE_ROOT, TREE_DEPTH, TREE_TARGET, TREE_FIRST_TEST, TREE_END_TEST, TREE_FIELDS };
-/// A branch of the levels that are compared. Its key is in the order of signed integers.
-enum { TEST_RECORD, TEST_COLUMN, TEST_KEY, TEST_LOW, TEST_FIELDS };
+enum { TREE_START, TREE_DEPTH, TREE_TARGET, TREE_FIRST_TEST, TREE_END_TEST, TREE_FIELDS };
+/// The key is in the order of signed integers.
+enum { TEST_FROM, TEST_COLUMN, TEST_KEY, TEST_TO, TEST_FIELDS };
 /// A tree in a group that walks in step, and the slot in which it leaves what it found.
 enum { WAY_ROOT, WAY_SLOT, WAY_FIELDS };
 
@@ -27,8 +34,9 @@ typedef struct WalkTables {
   int width; // of a leaf's weights, with padding for vectors
   Value *columns;
   Value *keys, *fields; // the records, under two types: a column and a distance follow each key
-  Value *trees;
-  Value *tests; // NULL if no level is compared
+  Value *trees;         // a tree's start is its root, or the first mark
+  Value *tests;         // NULL if no level is compared
+  bool marks_weights;
   Value *ways, *group_depths;
   // Where each leaf holds its one weight, and each tree has one target, the slots are in the order
   // of the targets, and this has the first of each. Otherwise it is NULL.

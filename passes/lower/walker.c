@@ -73,6 +73,14 @@ static Value *any_is_under_way(const Walker *w, Values places) {
   return cast(w->b, distances, BOOL);
 }
 
+static void fetch_ahead(const Walker *w, const Dim *record, const Dim *step) {
+  int bytes = element_bytes(w->t.key), line = 64 / bytes;
+  const Dim *first = dim_add(dim_mul_int(record, w->t.record_bytes / bytes),
+                             dim_mul_int(step, w->s->lines * line));
+  for (int64_t k = 0; k < w->s->lines; k++)
+    emit(w->b, OP_PREFETCH, VALUES(w->t.keys), DIMS(dim_add_int(first, k * line)));
+}
+
 static Values emit_steps(const Walker *w, Walks walks, Values places) {
   Builder *b = w->b;
   // With the row in the address of the keys, a step adds nothing to its column.
@@ -82,6 +90,7 @@ static Values emit_steps(const Walker *w, Walks walks, Values places) {
   const Dim *first_checked = number(b, max_int(w->s->steps, walks.level));
   For step =
       begin_for(b, LOOP_SERIAL, number(b, walks.level), dim_min(depth, first_checked), places);
+  if (walks.ahead) fetch_ahead(w, walks.ahead, step.i);
   places = end_for(b, step, emit_step(w, keys, walks.spread, step.carried));
   if (w->t.depth <= first_checked->constant) return places;
   While more =

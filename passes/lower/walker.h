@@ -37,8 +37,9 @@ typedef struct Walks {
   const Dim *first;
   int spread;
   Values places;
-  int level;    // at which they stand
-  Value *depth; // of their deepest tree
+  int level;        // at which they stand
+  Value *depth;     // of their deepest tree
+  const Dim *ahead; // the record from which each step fetches {lines} more, or NULL
 } Walks;
 /// Takes them to their leaves, and gives what those hold in place of a key.
 Values emit_walks(const Walker *w, Walks walks);

@@ -80,16 +80,23 @@ static double lone_row_cycles(const Census *c, const Costs *costs, const Schedul
          filled * walk_cycles(c, costs, s, 0);
 }
 
+/// Two comparisons and a blend for each vector, unless those of the test before keep them waiting.
+static double test_cycles(Target target, int lanes, const Schedule *s) {
+  const double latency = 10, setup = 2, vector = target.vector_bits > 256 ? 2.3 : 1.5;
+  return fmax(latency, setup + vector * (double)ceil_div(s->tile_rows, lanes)) /
+         (double)s->tile_rows;
+}
+
 static double tile_row_cycles(const Census *c, Target target, int lanes, const Schedule *s) {
-  const double key = 5, leaf = 5, test = 4.5, test_setup = 8; // instructions
+  const double key = 5, leaf = 5; // instructions
   int level = (int)min_int(s->walk_level - 1, c->depth);
-  double tests = 0, copies = 1 + (level > 0 && level < c->depth);
+  double tests = 0, copies = 1 + (level > 0 && level < c->depth), leaves = c->tree_count;
   for (int k = 0; k < level; k++) tests += c->branches[k];
-  double instructions = key * copies * c->columns +
-                        (leaf * copies + c->leaf_width / lanes) * c->tree_count +
-                        tests * (test / lanes + test_setup / (double)s->tile_rows);
-  double cycles =
-      instructions / target.costs->instructions + walk_cycles(c, target.costs, s, level);
+  if (level && level == c->depth && c->leaf_width == 1) leaves /= lanes;
+  double instructions =
+      key * copies * c->columns + (leaf * copies + c->leaf_width / lanes) * leaves;
+  double cycles = instructions / target.costs->instructions +
+                  tests * test_cycles(target, lanes, s) + walk_cycles(c, target.costs, s, level);
   // Keys that the second cache cannot hold wait for memory.
   return c->columns * (double)s->tile_rows * copies * 4 > target.l2_bytes ? 2 * cycles : cycles;
 }
@@ -106,6 +113,16 @@ static int64_t best_steps(const Census *c, const Costs *costs, Schedule s) {
     best = s.steps;
   }
   return best;
+}
+
+/// A lone row finds no tree in the first cache. Small ones are worth fetching whole.
+static int64_t lines_to_fetch(const Census *c, Target target, const Schedule *s) {
+  double steps = 0;
+  for (int depth = 0; depth <= c->depth; depth++) steps += c->trees[depth] * depth;
+  double lines = c->bytes / 64 / fmax(steps, 1);
+  return s->ways > 1 && c->bytes > target.l1_bytes && lines <= 1.5
+             ? (int64_t)ceil(fmin(lines, 1) * (double)s->ways)
+             : 0;
 }
 
 static int64_t worth_a_task(double cycles) { return (int64_t)ceil(TASK_CYCLES / cycles); }
@@ -144,6 +161,7 @@ static void propose(const Site *site, Candidates *candidates) {
   bool is_small = lanes == 1 && costs->instructions < 3;
   Schedule s = {.ways = given_or(given->ways, is_small ? 1 : 8), .walk_level = 1};
   s.steps = given_or(given->steps, best_steps(&c, costs, s));
+  s.lines = given_or(given->lines, lines_to_fetch(&c, site->target, &s));
   double lone = lone_row_cycles(&c, costs, &s);
   s.task_walks = given_or(given->task_walks, worth_a_task(lone / c.tree_count));
   if (given->tile_rows ? given->tile_rows == 1 : is_small || rows->range.high <= 1) {

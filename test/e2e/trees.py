@@ -1,9 +1,11 @@
 # RUN: %python -m harness %s
 """Random trees with every kind of test, against a plain walk in f64 and against ONNX Runtime."""
 
+import re
+
 import numpy as np
 from forests import EDGES, MODES, Forest, rows_of
-from harness import Artifact, check, compare, noise, refused
+from harness import Artifact, cairn, check, compare, noise, refused
 from onnx import numpy_helper
 from operators_ml import agree, graph_of, node
 
@@ -21,6 +23,42 @@ def test_comparisons_are_exact():
     model = graph_of(*(f.ensemble(x) for f in forests for x in "xd"), version=5, **feeds[0])
     expected = [[f.predict(feed[x]) for f in forests for x in "xd"] for feed in feeds]
     check(model, *feeds, expected=expected, error=0)
+
+
+def test_every_schedule_gives_the_same_bits():
+    """The second forest has leaves of equal weight, and the last has a row of weights in each."""
+    ranges = {"modes": MODES, "thresholds": EDGES, "shares": True, "trees": 11, "depth": 4}
+    forests = [
+        Forest(1, **ranges),
+        Forest(2, weights=(1, 1 + 3e-7), **ranges),
+        Forest(3, targets=3, **ranges),
+    ]
+    wide = Forest(4, targets=3, trees=5, depth=5)
+    feed = {"x": rows_of(150, EDGES, np.float32), "d": rows_of(150, EDGES, np.float64)}
+    pairs = [*zip(forests, "dxx", strict=True)]
+    artifact = Artifact(
+        graph_of(*(f.ensemble(x) for f, x in pairs), wide.regressor("x"), version=5, **feed)
+    )
+    wanted = [f.predict(feed[x]) for f, x in [*pairs, (wide, "x")]]
+    text, path = (
+        cairn("compile", artifact.folder / "model.onnx", "--emit=graph", "-o", "-"),
+        artifact.folder / "given.cairn",
+    )
+    for schedule in (
+        "branches",
+        "walk, tile_rows = 1, ways = 3, steps = 1, task_walks = 1, lines = 2",
+        "walk, tile_rows = 16, ways = 4, walk_level = 1, steps = 2, tree_block = 4, row_block = 48",
+        "walk, tile_rows = 32, walk_level = 3, task_rows = 1",
+        "walk, tile_rows = 32, walk_level = 65",
+    ):
+        given, count = re.subn(
+            r"(graph.forest .*?{)", rf"\1schedule = {{kind = {schedule}}}, ", text
+        )
+        assert count == len(wanted)
+        path.write_text(given)
+        cairn("compile", path, "-o", artifact.path, "--poison-memory")
+        for pair in zip(artifact.run(feed, "--threads=3"), wanted, strict=True):
+            compare(schedule, *pair, 0)
 
 
 def test_aggregates_and_transforms():

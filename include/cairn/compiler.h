@@ -79,8 +79,8 @@ const cairn_option_info *cairn_option_at(int position);
 cairn_options *cairn_options_create(cairn_context *context);
 
 /// Sets an option, or adds to one that repeats ("shape", "dim", "typical", "output",
-/// "load-plugin"). A flag takes NULL or "true", or "false". `-O2` is "opt-level" with "2". Set
-/// options before loading a module.
+/// "load-plugin", "add-pass"). A flag takes NULL or "true", or "false". `-O2` is "opt-level" with
+/// "2". Set options before loading a module.
 bool cairn_options_set(cairn_options *options, const char *name, const char *value);
 
 /// Where "print-ir-after-all" and "time-passes" write. By default, nowhere.

@@ -15,6 +15,7 @@ struct cairn_options {
   bool no_alloc, poison_memory;
   const char *precision;
   const char *triple, *cpu, *name, *pipeline, *tuning, *weights_file, *codegen; // NULL unless set
+  const char *added_first, *added[LEVEL_COUNT]; // passes to run at the start, and at each level
   const char *record;  // those that shape the code, as on a command line; NULL if none was set
   PassManager manager; // this and what follows it do not shape the code
   bool perf_map;
@@ -31,7 +32,7 @@ struct cairn_module {
 Passes all_passes(Context *ctx);
 /// The passes that take a module from one level to a later one. The graph level is reached
 /// anew, as a module that is just read is at it already.
-const char *pipeline_between(Context *ctx, int opt_level, Level from, Level to);
+const char *pipeline_between(const cairn_options *options, Level from, Level to);
 
 // levels.c
 /// NULL for NULL.

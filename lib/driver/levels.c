@@ -30,8 +30,7 @@ bool lower_module(const cairn_options *options, Op *module, Target target, Level
   retarget(module, target);
   return run_pipeline_text(&options->manager, module,
                            options->pipeline ? options->pipeline
-                                             : pipeline_between(module->ctx, options->opt_level,
-                                                                level_of(module), level));
+                                             : pipeline_between(options, level_of(module), level));
 }
 
 Op *copy_module(const Op *module) {
@@ -52,8 +51,6 @@ bool cairn_module_run_passes(cairn_module *module, const char *pipeline) {
     retarget(module->op, targets.items[0]);
   }
   if (!pipeline) pipeline = options->pipeline;
-  if (!pipeline)
-    pipeline =
-        pipeline_between(options->ctx, options->opt_level, level_of(module->op), LEVEL_LEGAL);
+  if (!pipeline) pipeline = pipeline_between(options, level_of(module->op), LEVEL_LEGAL);
   return run_pipeline_text(&options->manager, module->op, pipeline);
 }

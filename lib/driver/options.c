@@ -164,6 +164,19 @@ static bool set_pipeline(cairn_options *options, const Option *option, const cha
          set_text_field(options, option, value);
 }
 
+static bool add_pass(cairn_options *options, const Option *option, const char *value) {
+  Arena *arena = options->ctx->arena;
+  const char *equals = strchrnul(value, '='), *place = trimmed(arena, value, equals);
+  const char **added = strcmp(place, "start") ? NULL : &options->added_first;
+  for (Level level = LEVEL_GRAPH; level < LEVEL_LEGAL; level++)
+    if (!strcmp(place, level_name(level))) added = &options->added[level];
+  if (!added || !*equals || !equals[1])
+    return refuse_value(options, option, value,
+                        "it needs one of start, graph, kernel, buffer and loop, and then passes");
+  *added = *added ? arena_printf(arena, "%s,%s", *added, equals + 1) : equals + 1;
+  return parse_pipeline(options->ctx, options->manager.known, equals + 1, &(Pipeline){0});
+}
+
 static bool set_stop_after(cairn_options *options, const Option *option, const char *value) {
   return find_pass(options->ctx, options->manager.known, value) &&
          set_text_field(options, option, value);
@@ -213,6 +226,9 @@ static const Option OPTIONS[] = {
     {{"pass-pipeline", "PASSES", "Runs these passes in place of the level's"},
      set_pipeline,
      FIELD(pipeline)},
+    {{"add-pass", "LEVEL=PASSES", "Also runs these passes, at the start or on reaching a level"},
+     add_pass,
+     0},
     {{"stop-after", "PASS", "Gives the IR after the first run of this pass"},
      set_stop_after,
      FIELD(manager.stop_after)},
@@ -297,5 +313,5 @@ const char *cairn_options_pipeline(const cairn_options *options) {
   ENTER(CONTEXT_OF(options), NULL);
   if (options->ctx->failed) return NULL;
   if (options->pipeline) return options->pipeline;
-  return pipeline_between(options->ctx, options->opt_level, LEVEL_GRAPH, LEVEL_LEGAL);
+  return pipeline_between(options, LEVEL_GRAPH, LEVEL_LEGAL);
 }

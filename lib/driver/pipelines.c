@@ -35,12 +35,20 @@ static const Step STEPS[] = {
     {LEVEL_LEGAL, 0, 3, "dce,lower-abi,legalize-index"},
 };
 
-const char *pipeline_between(Context *ctx, int opt_level, Level from, Level to) {
-  Text text = {.arena = ctx->arena};
-  for (const Step *step = STEPS; step < STEPS + COUNT_OF(STEPS); step++)
-    if ((step->towards > from || from == LEVEL_GRAPH) && step->towards <= to &&
-        opt_level >= step->lowest && opt_level <= step->highest)
-      text_printf(&text, "%s%s", text.length ? "," : "", step->passes);
+static void append_passes(Text *text, const char *passes) {
+  if (passes) text_printf(text, "%s%s", text->length ? "," : "", passes);
+}
+
+const char *pipeline_between(const cairn_options *options, Level from, Level to) {
+  Text text = {.arena = options->ctx->arena};
+  if (from == LEVEL_GRAPH) append_passes(&text, options->added_first);
+  for (Level level = from == LEVEL_GRAPH ? from : from + 1; level <= to; level++) {
+    for (const Step *step = STEPS; step < STEPS + COUNT_OF(STEPS); step++)
+      if (step->towards == level && options->opt_level >= step->lowest &&
+          options->opt_level <= step->highest)
+        append_passes(&text, step->passes);
+    append_passes(&text, options->added[level]);
+  }
   return text_string(&text);
 }
 

@@ -1,6 +1,6 @@
 // A plugin with an ONNX operator, an op and a pass.
 //
-//   cairn compile model.onnx --load-plugin libsnake.so
+//   cairn compile model.onnx --load-plugin libsnake.so --add-pass start=cancel-negations
 //
 // The operator example.Snake, x + sin(alpha x)² / alpha, is imported as the op `snake.apply`, which
 // expands to arithmetic. The pass `cancel-negations` turns neg(neg(x)) into x.

@@ -112,6 +112,13 @@ static void sort_candidates(Candidates all, const Schedule *given) {
   }
 }
 
+/// The graph level has no use for the fields that are chosen in the kernel, and hands them on.
+static void keep_for_kernel(const Schedule *given, Schedule *chosen) {
+  int64_t m = chosen->m;
+  FOR_PARAMETERS (p) *field(chosen, p) = given_or(*field(chosen, p), *field(given, p));
+  chosen->m = m;
+}
+
 static void remark_on_changes(const Op *op, const Schedule *chosen) {
   FOR_PARAMETERS (p) {
     int64_t asked = get_int(op, p->attribute), got = *field(chosen, p);
@@ -161,6 +168,7 @@ Schedule choose_schedule(Site *site) {
   if (has_attr(site->module, "alternatives")) list_alternatives(site, all);
   if (roundings.count && !site->given.kind && !rounds_factors(op, all.items))
     remark(op, "stays in f32: rounding its factors would cost more than it saves");
+  if (site->constants) keep_for_kernel(&site->given, all.items);
   remark_on_changes(op, all.items);
   write_schedule(op, all.items);
   return *all.items;

@@ -50,8 +50,7 @@ def test_graph_ir_runs_on_this_machine():
 
 def test_graph_ir_runs_on_an_older_processor():
     for path in graphs():
-        if path.name != "int8.x86-64-v3.cairn":  # its products need AVX2's instructions
-            compiles_and_answers(path, "--cpu=x86-64-v2")
+        compiles_and_answers(path, "--cpu=x86-64-v2")
 
 
 def loops(*flags):

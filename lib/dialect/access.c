@@ -142,6 +142,15 @@ Value *source_tensor(Value *tensor) {
   return tensor;
 }
 
+Value *moved_like(Builder *b, const Value *tensor, Value *source) {
+  const Op *op = tensor->op;
+  if (!is_plain_movement(op)) return source;
+  Value *inner = moved_like(b, operand(op, 0), source);
+  if (op->kind == OP_VIEW) return view(b, inner, shape_of(tensor), shape_of_dims(op->dims));
+  return emit_value(b, OP_RESHAPE, VALUES(inner), NO_DIMS,
+                    type_with_element(tensor->type, element_of(inner)));
+}
+
 static Shape strides_of_source(const Value *source) {
   if (defined_by(source, OP_READ)) return operand(source->op, 0)->type->strides;
   return dense_strides(source->type->ctx, shape_of(source));

@@ -31,6 +31,8 @@ typedef struct Access {
 /// The same element in the first tensor that is no plain movement of another.
 Access trace_access(Value *tensor, Index position);
 Value *source_tensor(Value *tensor);
+/// The movements that lead from its source to the tensor, made on another source of that shape.
+Value *moved_like(Builder *b, const Value *tensor, Value *source);
 
 /// How a tensor lies in the memory of its source: row-major, unless it is read from a buffer.
 typedef struct Layout {

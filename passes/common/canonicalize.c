@@ -74,9 +74,24 @@ static Value *rebuild(Builder *b, Op *op) {
   }
 }
 
+/// A tensor that a loop only hands on, as TensorFlow's do their weights, is its initial value.
+static void forward_unchanged(Op *loop) {
+  const Region *body = body_of(loop);
+  int symbols = count_symbols(body->args);
+  for (int k = symbols; k < body->args.count; k++) {
+    Value *carried = arg(body, k), *initial = operand(loop, 1 + k - symbols);
+    if (operand(body->last, 1 + k - symbols) != carried || !is_tensor(carried->type) ||
+        carried->type != initial->type || result(loop, k)->type != initial->type)
+      continue;
+    replace_uses(carried, initial);
+    replace_uses(result(loop, k), initial);
+  }
+}
+
 static void canonicalize_region(Region *region) {
   FOR_OPS (op, region) {
     Scalar condition;
+    if (op->kind == OP_LOOP) forward_unchanged(op);
     for (int k = 0; k < op->info->regions; k++) canonicalize_region(&op->regions[k]);
     if (op->kind == OP_IF && known_uniform(operand(op, 0), &condition)) {
       replace_by_region(op, &op->regions[!condition.integer]);

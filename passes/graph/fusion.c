@@ -216,10 +216,30 @@ static bool widens_table(const Fusion *fusion, const Group *group, Handover h) {
   return h.uses.count == 1 && picks_rows(h.uses.items[0].user);
 }
 
+/// Whether the group only widens what a window slides over, which then stays narrow in memory.
+static bool widens_samples(const Fusion *fusion, const Group *group, Handover h) {
+  enum { LONGEST = 4 };
+  const Op *user = h.uses.items[0].user, *first = group->ops.items[0];
+  bool slides =
+      is_depthwise(user) ? source_tensor(operand(user, 0)) == h.value : user->kind == OP_REDUCE;
+  if (!slides || h.uses.count > 1 || group->ops.count > LONGEST || first->kind != OP_CAST ||
+      !is_integer(element_of(operand(first, 0))) ||
+      element_bytes(element_of(operand(first, 0))) > 1)
+    return false;
+  FOR_EACH (op, group->ops) {
+    if (!has_trait(op, ELEMENTWISE) || scalar_cost(op) > 1) return false;
+    FOR_EACH (value, op->operands)
+      if (op != first && group_of(fusion, value->op) != group && !is_recomputed(value->op))
+        return false;
+  }
+  return true;
+}
+
 static const char *why_not_inline(const Fusion *fusion, const Group *group, Handover h,
                                   bool is_plain) {
   if (!h.reader) return "no single kernel makes all the uses of it";
   if (group->ops.count + h.reader->ops.count > MOST_OPS) return "that kernel is full";
+  if (widens_samples(fusion, group, h)) return NULL;
   if (!h.is_direct && (h.uses.count > 1 || h.uses.items[0].may_repeat) &&
       !widens_table(fusion, group, h))
     return "an element may be read more than once";

@@ -33,15 +33,6 @@ typedef struct Factor {
 
 // --- Reading a factor
 
-static Value *moved_like(Builder *b, const Value *tensor, Value *source) {
-  const Op *op = tensor->op;
-  if (!is_plain_movement(op)) return source;
-  Value *inner = moved_like(b, operand(op, 0), source);
-  if (op->kind == OP_VIEW) return view(b, inner, shape_of(tensor), shape_of_dims(op->dims));
-  return emit_value(b, OP_RESHAPE, VALUES(inner), NO_DIMS,
-                    type_with_element(tensor->type, element_of(inner)));
-}
-
 /// If the tensor is a movement of such an op's result, the same movement of its operand.
 static Value *behind(Builder *b, Value *tensor, OpKind kind, int k) {
   const Op *op = tensor ? defined_by(source_tensor(tensor), kind) : NULL;
@@ -186,18 +177,21 @@ static Value *byte_product(Narrower *n, const Multiply *m, Factor x, Factor w) {
                       : less_product(b, sums, w_zero, sum_along(b, centered(b, x, I32), 1, 2));
 }
 
-static Value *integer_product(Narrower *n) {
+/// A depthwise convolution has no channels to pack into a lane, and its short sums are exact in
+/// f32.
+static Value *depthwise_product(Narrower *n, Factor x, Factor w) {
+  enum { MOST_TAPS = (1 << 24) / (255 * 255) };
   Builder *b = &n->b;
-  Value *y = result(n->op, 0), *x_scale = NULL, *w_scale = NULL;
-  Factor x, w;
-  if (!read_factor(b, operand(n->op, 0), &x) || !read_factor(b, operand(n->op, 1), &w)) return NULL;
-  if (element_of(y) == F32) {
-    x_scale = per_tensor(b, x.scale);
-    w_scale = per_column(b, w.scale);
-    Shape depth = shape_slice(shape_of(w.codes), 0, rank_of(w.codes) - 1);
-    if (!x_scale || !w_scale) return hold_back(n, "its scales vary along the sum");
-    if (shape_static_count(depth) > DEEPEST_EXACT) return hold_back(n, "its sums could overflow");
-  }
+  if (shape_static_count(shape_slice(shape_of(w.codes), 0, n->op->dims.count)) > MOST_TAPS)
+    return hold_back(n, "its window is too large for exact sums");
+  Value *left = centered(b, x, F32);
+  Value *sums = narrow_product(b, n->op, left, copy_tensor(b, centered(b, w, F32)));
+  set_flag(sums->op, "centered_bytes");
+  return sums;
+}
+
+static Value *dense_product(Narrower *n, Factor x, Factor w) {
+  Builder *b = &n->b;
   const Multiply *bytes = multiply_for(n, U8, false);
   if (!bytes) bytes = multiply_for(n, I8, false);
   if (!bytes && multiply_for(n, U8, true) && has_spare_bit(w.codes))
@@ -210,7 +204,24 @@ static Value *integer_product(Narrower *n) {
     sums = narrow_product(b, n->op, left, centered(b, w, I16));
     if (n->op->kind == OP_CONV) set_flag(sums->op, "centered_bytes");
   }
-  if (!x_scale) return sums;
+  return sums;
+}
+
+static Value *integer_product(Narrower *n) {
+  Builder *b = &n->b;
+  Value *y = result(n->op, 0), *x_scale = NULL, *w_scale = NULL;
+  Factor x, w;
+  if (!read_factor(b, operand(n->op, 0), &x) || !read_factor(b, operand(n->op, 1), &w)) return NULL;
+  if (element_of(y) == F32) {
+    x_scale = per_tensor(b, x.scale);
+    w_scale = per_column(b, w.scale);
+    Shape depth = shape_slice(shape_of(w.codes), 0, rank_of(w.codes) - 1);
+    if (!x_scale || !w_scale) return hold_back(n, "its scales vary along the sum");
+    if (shape_static_count(depth) > DEEPEST_EXACT) return hold_back(n, "its sums could overflow");
+  }
+  Value *sums = (is_depthwise(n->op) ? depthwise_product : dense_product)(n, x, w);
+  if (!sums) return NULL;
+  if (!x_scale) return cast(b, sums, I32);
   Value *scale = binary(b, OP_MUL, broadcast_to(b, x_scale, shape_of(w_scale)), w_scale);
   return binary(b, OP_MUL, cast(b, sums, F32), broadcast_to(b, scale, shape_of(y)));
 }
@@ -221,9 +232,7 @@ static void narrow_products(PassRun *run) {
   Ops ops = nested_ops(run->module);
   FOR_EACH (op, ops) {
     note_constants(&constants, op);
-    if (op->kind == OP_CONV ? is_depthwise(op)
-                            : op->kind != OP_MATMUL || rank_of(operand(op, 1)) > 2)
-      continue;
+    if (op->kind != OP_CONV && (op->kind != OP_MATMUL || rank_of(operand(op, 1)) > 2)) continue;
     if (!is_constant(&constants, operand(op, 1))) continue;
     n.op = op;
     n.b = builder_before(op);

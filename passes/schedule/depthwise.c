@@ -23,10 +23,23 @@ static void propose(const Site *site, Candidates *candidates) {
   PUSH(site->op->ctx->arena, *candidates, (Schedule){.strip = given_or(site->given.strip, strip)});
 }
 
+/// Bytes are laid out before they are widened, which the kernel does as it reads them.
+static Value *dense_samples(Builder *b, Value *x) {
+  const Op *op = source_tensor(x)->op;
+  if (!op || (op->kind != OP_CAST && op->kind != OP_SUB)) return with_dense_channels(b, x);
+  Values operands = {0};
+  FOR_EACH (value, op->operands) PUSH(b->ctx->arena, operands, moved_like(b, x, value));
+  operands.items[0] =
+      (op->kind == OP_SUB ? dense_samples : with_dense_channels)(b, operands.items[0]);
+  return elementwise_like(b, op, operands);
+}
+
 static Value *pack(Builder *b, const Site *site, const Schedule *schedule) {
   (void)schedule;
-  for (int k = 0; k < 2; k++)
-    set_operand(site->op, k, with_dense_channels(b, operand(site->op, k)));
+  Op *op = site->op;
+  bool is_narrow = has_attr(op, "centered_bytes");
+  set_operand(op, 0, (is_narrow ? dense_samples : with_dense_channels)(b, operand(op, 0)));
+  set_operand(op, 1, with_dense_channels(b, operand(op, 1)));
   return NULL;
 }
 

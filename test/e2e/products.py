@@ -51,6 +51,23 @@ def test_weights_chosen_by_index():
     check(model, *({"x": noise(3, s, 70), "e": np.array([4, -5, 4])} for s in (1, 20)))
 
 
+def test_a_cell_in_a_loop():
+    model = model_of(
+        """(float[b,t,12] x, float[b,12] h0, int64 n) => (float[b,12] y) {
+        last, y, same = Loop(n, go, first, h0, w) <body = step (int64 i, bool c, int64 at,
+            float[b,12] h, float[12,12] v) => (bool d, int64 before, float[b,12] u,
+            float[12,12] z) {
+            d = Identity(c)  z = Identity(v)  before = Sub(at, one)  e = Gather<axis=1>(x, at)
+            p = MatMul(e, v)  q = MatMul(h, v)  s = Add(p, q)  u = Tanh(s) }> }""",
+        w=noise(12, 12) / 4,
+        go=True,
+        first=np.int64(-1),
+        one=np.int64(1),
+    )
+    feeds = ({"x": noise(3, 7, 12), "h0": noise(3, 12), "n": np.array(n)} for n in (0, 4, 7))
+    check(model, *feeds)
+
+
 def test_convolutions():
     kinds = [
         ("pads=[1,1,1,1]", (40, 16, 3, 3)),

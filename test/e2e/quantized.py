@@ -95,6 +95,42 @@ def test_residual_is_kept_as_codes():
     check(model, {"x": noise(2, 16, 9, 9)}, error=0)
 
 
+def test_layers_between_codes():
+    """With scales that are powers of two nothing is rounded, so even the ties must agree."""
+
+    def layer(name, node, zero):
+        return f"""{name}_real = {node}  {name}_codes = QuantizeLinear({name}_real, sy, {zero})
+            {name} = DequantizeLinear({name}_codes, sy, {zero})"""
+
+    layers = [
+        layer("a", "Conv<group=20, pads=[1,1,1,1]>(d, k, bias)", "odd"),
+        layer("b", "Add(a, d)", "odd"),
+        layer("c", "MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>(b)", "odd"),
+        layer("e", "Clip(d, low, high)", "even"),
+        layer("f", "AveragePool<kernel_shape=[2,2], pads=[0,0,1,1]>(e)", "even"),
+        layer("g", "Concat<axis=1>(c, f, d)", "odd"),
+        layer("y", "Pad(g, ring)", "even"),
+    ]
+    for kind, shift in (U8, 0), (I8, -128):
+        model = model_of(
+            f"""({np.dtype(kind).name}[n,20,h,h] x) => (float[n,60,?,?] y) {{
+            d = DequantizeLinear(x, sx, even)  k = DequantizeLinear<axis=0>(w, sw, zw)
+            {" ".join(layers)} }}""",
+            w=codes(I8, 20, 1, 3, 3),
+            sw=f32(2.0 ** -(7 + np.arange(20) % 3)),
+            zw=codes(I8, 20, limit=9),
+            bias=f32(np.arange(20) / 8),
+            sx=f32(1 / 32),
+            sy=f32(1 / 16),
+            even=kind(120 + shift),
+            odd=kind(101 + shift),
+            low=f32(-1),
+            high=f32(2.5),
+            ring=[0, 0, 1, 2, 0, 0, 2, 1],
+        )
+        check(model, {"x": codes(kind, 2, 20, 13, 13)}, error=0)
+
+
 def test_dynamic_quantization():
     model = model_of(
         """(float[b,m,48] x) => (float[b,m,40] y, float[b,m,40] z, float[b,m,40] fused) {

@@ -108,6 +108,17 @@ static const Dim *typical_symbol(const Atom *leaf, void *data) {
   return dim_constant(module->ctx, min_int(max_int(size, leaf->range.low), leaf->range.high));
 }
 
+void set_typical_size(Op *module, const char *name, int64_t size) {
+  Texts names = get_texts(module, "typical_names");
+  Ints sizes = get_ints(module, "typical_sizes");
+  FOR_EACH (known, names)
+    if (!strcmp(known, name)) return;
+  PUSH(module->ctx->arena, names, name);
+  PUSH(module->ctx->arena, sizes, size);
+  set_texts(module, "typical_names", names);
+  set_ints(module, "typical_sizes", sizes);
+}
+
 int64_t typical_size(const Op *module, const Dim *size) {
   return max_int(dim_replace(size, typical_symbol, (void *)module)->constant, 1);
 }

@@ -25,7 +25,7 @@ static const Step STEPS[] = {
     {LEVEL_KERNEL, 1, 3, "pack-weights,cse,dce,fold-constants,canonicalize,cse,dce,fuse"},
 
     {LEVEL_BUFFER, 0, 0, "bufferize{share=0}"},
-    {LEVEL_BUFFER, 1, 3, "bufferize,schedule"},
+    {LEVEL_BUFFER, 1, 3, "bufferize,schedule,share-kernels"},
 
     {LEVEL_LOOP, 0, 0, "lower{schedules=0},dce"},
     {LEVEL_LOOP, 1, 3, "lower,canonicalize,dce"},

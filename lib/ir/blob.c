@@ -40,6 +40,7 @@ Blob *blob_allocate(Context *ctx, const Location *at, size_t size) {
   if (size <= LARGEST_IN_ARENA) return blob_of(ctx, aligned_in_arena(ctx, size), size);
   Blob *blob = own_mapping(ctx, size, PROT_READ | PROT_WRITE, MAP_ANONYMOUS, -1);
   if (!blob) fail(ctx, at, "there is not enough memory for a constant of %zu bytes", size);
+  if (blob) madvise((void *)blob->bytes, size, MADV_HUGEPAGE); // filling it takes fewer faults
   return blob;
 }
 

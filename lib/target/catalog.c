@@ -75,15 +75,25 @@ static const char *message_of(const Op *op) {
   return text_string(&typed);
 }
 
-static int add_site(Catalog *catalog, const Op *op, Map *seen) {
+/// Returns the number of the first. An assert that layers share has a site for each, in a row.
+static int add_sites(Catalog *catalog, const Op *op, Map *seen) {
   Arena *arena = arena_of(catalog);
-  Site site = {get_text(op, "where"), message_of(op)};
-  const char *key = arena_printf(arena, "%zu %s%s", strlen(site.where), site.where, site.message);
-  if (!map_get_text(seen, key)) {
-    map_put_text(arena, seen, key, as_entry(catalog->sites.count));
-    PUSH(arena, catalog->sites, site);
+  Texts wheres = get_texts(op, "where_among");
+  if (!wheres.count) PUSH(arena, wheres, get_text(op, "where"));
+  const char *message = message_of(op);
+  Text key = {.arena = arena};
+  FOR_EACH (where, wheres) text_printf(&key, "%zu %s", strlen(where), where);
+  text_printf(&key, ":%s", message);
+  if (!map_get_text(seen, text_string(&key))) {
+    map_put_text(arena, seen, text_string(&key), as_entry(catalog->sites.count));
+    FOR_EACH (where, wheres) PUSH(arena, catalog->sites, (Site){where, message});
   }
-  return as_number(map_get_text(seen, key));
+  return as_number(map_get_text(seen, text_string(&key)));
+}
+
+const Dim *site_choice(const Op *assertion) {
+  bool has_choice = get_texts(assertion, "where_among").count && assertion->dims.count;
+  return has_choice ? assertion->dims.items[assertion->dims.count - 1] : NULL;
 }
 
 static bool is_site(const Op *op) {
@@ -98,7 +108,7 @@ static void number_ops(Catalog *catalog) {
     if (op->kind == OP_TRACE)
       PUSH(arena_of(catalog), catalog->kernels, op);
     else if (is_site(op))
-      number = add_site(catalog, op, &sites);
+      number = add_sites(catalog, op, &sites);
     else
       continue;
     map_put(arena_of(catalog), &catalog->numbers, op, as_entry(number));

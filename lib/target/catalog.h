@@ -45,3 +45,5 @@ const Value *legal_symbol(const Op *function, const Dim *dim);
 const Dim *bytes_needed(const Op *op);
 /// Whether an access has one position at most.
 bool check_flat(const Op *op);
+/// What is added to an assert's number, where layers share it: its last dim. Else NULL.
+const Dim *site_choice(const Op *assertion);

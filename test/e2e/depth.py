@@ -2,9 +2,11 @@
 """In a chain of layers, no size and no position grows with the depth."""
 
 import re
+from functools import partial
 
 import numpy as np
 from harness import Artifact, cairn, check, compare, model_of, noise, peer, refused
+from machines import Portable
 
 AXES = {"zero": [0], "one": [1], "two": [2], "end": [2**62]}
 CROPPED = "c$ = Conv(IN, w)  s$ = Slice(IN, two, end, two)  OUT = Add(c$, s$)"
@@ -95,6 +97,31 @@ def test_views_stop_composing():
     ring = [0, 0, 1, 0, 0, 1]
     check_chain('OUT = Pad<mode="reflect">(IN, ring)', 9, (2, 7), ring=ring)
     check_chain('p$ = Pad<mode="reflect">(IN, ring)  OUT = Neg(p$)', 9, (2, 7), ring=ring)
+
+
+def count_functions(model):
+    artifact = Artifact(model, "--emit=buffer")
+    return artifact.path.read_text().count("func @")
+
+
+def test_equal_layers_share_code_at_any_size():
+    for layer in CROPPED, "c$ = Conv<strides=[2], pads=[1,1]>(IN, w)  OUT = Tanh(c$)":
+        few, many = (chain(layer, depth, w=noise(2, 2, 3)) for depth in (12, 16))
+        assert count_functions(few) == count_functions(many)
+        check(many, {"v0": noise(2, 2, 301)})
+
+
+def test_shared_code_names_the_node_that_failed():
+    model = model_of(
+        """(float[n,4] x, int64[n] i, int64[n] j, int64[n] k) => (float[] a, float[] b, float[] c) {
+        a = Gather(x, i)  b = Gather(x, j)  c = Gather(x, k) }"""
+    )
+    assert count_functions(model) <= 3
+    for artifact in Artifact(model), Portable(model):
+        for wrong, node in zip("ijk", "abc", strict=True):
+            feed = {name: np.array([0, 7 if name == wrong else 1]) for name in "ijk"}
+            run = partial(artifact.run, feed | {"x": noise(2, 4)})
+            refused(run, f"Gather node '{node}'", "index 7", "size 2")
 
 
 def test_a_message_cuts_a_long_size_short():

@@ -25,13 +25,15 @@ static const char *field_expression(Writer *w, const Op *op) {
 
 static void write_assert(Writer *w, const Op *op) {
   Texts values = c_flow(w, op, 0, 1);
+  const char *choice =
+      site_choice(op) ? format(w, " + (int32_t)(%s)", values.items[--values.count]) : "";
   values.count = (int)min_int(values.count, CAIRN_MAX_ERROR_VALUES);
   int site = catalog_number(w->catalog, op);
   line(w, "// %s", comment_text(w->arena, w->catalog->sites.items[site].message));
-  attempt(w, format(w, "%s && !%s(context, %s, %d, (const int64_t[]){%s}, %d)", c_operand(w, op, 0),
-                    routine(w, "fail"),
+  attempt(w, format(w, "%s && !%s(context, %s, %d%s, (const int64_t[]){%s}, %d)",
+                    c_operand(w, op, 0), routine(w, "fail"),
                     has_attr(op, "argument") ? "CAIRN_BAD_ARGUMENT" : "CAIRN_CHECK_FAILED", site,
-                    values.count ? join(w, values) : "0", values.count));
+                    choice, values.count ? join(w, values) : "0", values.count));
 }
 
 static void write_trace(Writer *w, const Op *op) {

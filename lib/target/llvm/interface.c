@@ -50,16 +50,19 @@ static void translate_assert(Translation *t, const Op *op) {
   LLVMBasicBlockRef next = LLVMGetInsertBlock(t->builder);
 
   LLVMPositionBuilderAtEnd(t->builder, report);
-  int64_t count = min_int(op->dims.count, CAIRN_MAX_ERROR_VALUES);
+  const Dim *choice = site_choice(op);
+  LLVMValueRef site = number_of(t, op);
+  if (choice) site = LLVMBuildAdd(t->builder, site, resize_int(t, llvm_dim(t, choice), t->i32), "");
+  int64_t count = min_int(op->dims.count - (choice != NULL), CAIRN_MAX_ERROR_VALUES);
   for (int k = 0; k < count; k++) {
     LLVMValueRef position = llvm_int(t->i32, k), value = llvm_dim(t, op->dims.items[k]);
     LLVMBuildStore(t->builder, value,
                    LLVMBuildGEP2(t->builder, t->i64, t->error_values, &position, 1, ""));
   }
   int status = has_attr(op, "argument") ? CAIRN_BAD_ARGUMENT : CAIRN_CHECK_FAILED;
-  call_prelude(t, "fail",
-               LLVM_VALUES(llvm_int(t->i32, status), number_of(t, op), t->error_values,
-                           llvm_int(t->i64, count)));
+  call_prelude(
+      t, "fail",
+      LLVM_VALUES(llvm_int(t->i32, status), site, t->error_values, llvm_int(t->i64, count)));
   LLVMBuildBr(t->builder, failure_block(t));
   LLVMPositionBuilderAtEnd(t->builder, next);
 }

@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(cairn VERSION 0.1.0 DESCRIPTION "A compiler from ONNX models to native code" LANGUAGES C)
 
 option(CAIRN_TESTS "Build the tests" ON)
+option(CAIRN_SELF_CONTAINED "Carry LLVM and the linker along, as the wheel does" OFF)
 option(CAIRN_WERROR "Treat warnings as errors" ON)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
@@ -46,7 +47,8 @@ if(NOT llvm_version MATCHES "^19\\.")
 endif()
 cairn_find(llvm-19-dev path LLVM_HEADERS llvm-c/Core.h HINTS ${llvm_includes})
 cairn_find(llvm-19-dev library LLVM_LIBRARY NAMES LLVM-19 LLVM HINTS ${llvm_libraries})
-set(cxx_runtime -l:libstdc++.so.6) # LLVM's, for its handler of failed allocations
+# For BLAKE3 alone, which the cache needs before LLVM is loaded.
+cairn_find(llvm-19-dev library BLAKE3 libLLVMSupport.a HINTS ${llvm_libraries})
 cairn_find(lld-19 program LLD NAMES ld.lld-19 ld.lld HINTS ${llvm_programs})
 cairn_find(protobuf-c-compiler program PROTOC_C protoc-c)
 cairn_find(libprotobuf-c-dev library PROTOBUF_C protobuf-c)
@@ -98,10 +100,10 @@ cairn_layer(support lib/support)
 cairn_layer(ir lib/ir cairn_support m)
 cairn_layer(dialect lib/dialect cairn_ir)
 cairn_layer(runtime lib/runtime pthread dl)
-cairn_layer(target lib/target cairn_dialect cairn_runtime ${LLVM_LIBRARY} ${cxx_runtime})
+cairn_layer(target lib/target cairn_dialect cairn_runtime ${BLAKE3})
+include(lib/target/llvm/library.cmake)
 target_include_directories(cairn_target SYSTEM PRIVATE ${LLVM_HEADERS} ${generated})
-target_compile_definitions(cairn_target PRIVATE CAIRN_VERSION="${PROJECT_VERSION}"
-                                                CAIRN_LLD="${LLD}")
+target_compile_definitions(cairn_target PRIVATE CAIRN_VERSION="${PROJECT_VERSION}")
 cairn_layer(frontend frontends/onnx cairn_dialect cairn_onnx_proto)
 cairn_layer(passes passes cairn_dialect cairn_runtime)
 cairn_layer(driver lib/driver cairn_frontend cairn_passes cairn_target)
@@ -118,8 +120,10 @@ function(cairn_library name file)
   set(object ${generated}/${file}.o)
   add_custom_command(
     OUTPUT ${object} DEPENDS ${its_LAYERS}
-    COMMAND ${CMAKE_LINKER} -r --force-group-allocation --whole-archive ${archives} -o ${object}
-    COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${object})
+    COMMAND ${CMAKE_LINKER} -r --force-group-allocation --whole-archive ${archives}
+            --no-whole-archive ${BLAKE3} -o ${object}
+    COMMAND ${CMAKE_OBJCOPY} --localize-hidden --wildcard --localize-symbol=*blake3* ${object}
+    VERBATIM)
   add_custom_target(${name}_object DEPENDS ${object})
   add_library(${name}_shared SHARED ${object})
   add_library(${name}_static STATIC ${object})
@@ -138,9 +142,11 @@ endfunction()
 
 cairn_library(runtime cairn_runtime LAYERS runtime NEEDS pthread dl)
 cairn_library(cairn cairn LAYERS support ir dialect runtime target onnx_proto frontend passes driver
-              NEEDS ${LLVM_LIBRARY} ${cxx_runtime} ${PROTOBUF_C} m pthread dl)
+              NEEDS ${PROTOBUF_C} m pthread dl)
 # It installs handlers for the whole process.
 target_link_options(cairn_shared PRIVATE LINKER:-z,nodelete)
+# The cache tells builds apart by it.
+target_link_options(cairn_shared PRIVATE LINKER:--build-id)
 
 add_subdirectory(tools/common)
 add_subdirectory(tools/cairn)

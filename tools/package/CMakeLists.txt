@@ -24,8 +24,7 @@ function(cairn_pkg_config name file summary needs)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${name}.pc DESTINATION ${lib}/pkgconfig)
 endfunction()
 
-cairn_pkg_config(cairn cairn "${PROJECT_DESCRIPTION}"
-                 "${LLVM_LIBRARY} ${cxx_runtime} -lprotobuf-c -lm -lpthread -ldl")
+cairn_pkg_config(cairn cairn "${PROJECT_DESCRIPTION}" "-lprotobuf-c -lm -lpthread -ldl")
 cairn_pkg_config(cairn-runtime cairn_runtime "Runs models that Cairn has compiled" "-lpthread -ldl")
 
 set(CPACK_GENERATOR DEB)
@@ -33,6 +32,6 @@ set(CPACK_PACKAGE_CONTACT "The Cairn project")
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-# The linker is run, and PCRE2 is loaded on demand, so no binary shows them.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "lld-19, libpcre2-8-0")
+# The linker is run, and LLVM and PCRE2 are loaded on demand, so no binary shows them.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libllvm19, lld-19, libpcre2-8-0")
 include(CPack)

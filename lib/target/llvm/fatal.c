@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "target/llvm/library.h"
+
 // These have no C interface.
 typedef void NewHandler(void);
 NewHandler *set_new_handler(NewHandler *handler) __asm__("_ZSt15set_new_handlerPFvvE");
@@ -56,6 +58,8 @@ static void install_handlers(void) {
 
 void enter_llvm(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
+  const char *why = load_llvm();
+  if (why) escape(why);
   pthread_once(&once, install_handlers);
   void *room = mmap(NULL, HEADROOM, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (room == MAP_FAILED) escape(NULL);

@@ -10,6 +10,7 @@
 
 #include "runtime/format.h"
 #include "target/llvm/command.h"
+#include "target/llvm/library.h"
 #include "target/llvm/machine.h"
 
 /// A library with nothing in it makes the output ask for that name, and for no version. So an
@@ -60,8 +61,8 @@ Linked link_objects(const Artifact *artifact, Blobs objects, bool shared) {
   DEFER(end_command, &command);
   Family family = family_of(target_of(artifact->variants.items[0]->module));
   add_inputs(&command, artifact, objects, family, shared);
-  const char *output =
-      run_command(&command, CAIRN_LLD, "the linker", "install the package lld-19, or use --emit c");
+  const char *output = run_command(&command, linker_path(), "the linker",
+                                   "install the package lld-19, or use --emit c");
   bool has_hole = !artifact->weights_apart && family != FAMILY_WASM;
   return output ? read_output(ctx, output, has_hole) : (Linked){0};
 }

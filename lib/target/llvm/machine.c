@@ -13,6 +13,7 @@
 
 #include "runtime/cpu.h"
 #include "target/llvm/fatal.h"
+#include "target/llvm/library.h"
 #include "target/llvm/llvm.h"
 
 typedef struct Architecture {
@@ -136,6 +137,7 @@ static void insert_target(Context *ctx, Targets *targets, Target target) {
 }
 
 Targets llvm_find_targets(Context *ctx, const char *triple, const char *names) {
+  if (!need_llvm(ctx)) return (Targets){0};
   USING_LLVM;
   const char *given = triple ? triple : take_message(ctx, LLVMGetDefaultTargetTriple());
   triple = take_message(ctx, LLVMNormalizeTargetTriple(given));

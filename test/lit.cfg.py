@@ -30,6 +30,7 @@ suite.environment["PATH"] = os.pathsep.join(
 suite.environment["ORT_DISABLE_TELEMETRY"] = "1"
 suite.environment["PYTHONDONTWRITEBYTECODE"] = "1"
 suite.environment["PYTHONPATH"] = str(Path(__file__).parent / "e2e" / "Inputs")
+suite.environment["CAIRN_CACHE_LIMIT"] = "0"  # a test of the cache sets up one of its own
 suite.environment["BUILD"] = params["build"]
 for name in "HOME", "PIP_INDEX_URL", "PIP_CONFIG_FILE", "PIP_TRUSTED_HOST", "SSL_CERT_FILE":
     if name in os.environ:

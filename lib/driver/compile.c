@@ -155,6 +155,7 @@ static bool emit_to(cairn_module *module, const char *name, Destination to) {
   const Kind *kind = find_kind(module, name);
   Ops modules = lower(module, kind);
   if (!modules.count) return false;
+  module->is_lowered = true;
   if (!gives_ir(module, kind)) return write_artifact(module, kind, modules, to);
   return to.path ? cairn_module_print_file(module, to.path)
                  : cairn_module_print(module, to.write, to.data);

@@ -18,7 +18,8 @@ struct cairn_options {
   const char *added_first, *added[LEVEL_COUNT]; // passes to run at the start, and at each level
   const char *record;  // those that shape the code, as on a command line; NULL if none was set
   PassManager manager; // this and what follows it do not shape the code
-  bool perf_map;
+  bool perf_map, no_cache;
+  bool has_side_effects; // an option asks for more than the code, so the cache cannot serve
 };
 
 struct cairn_module {
@@ -26,6 +27,7 @@ struct cairn_module {
   cairn_options options;
   const Blob *source; // what it was read from, if anything
   bool is_open;       // whether the embedder can reach its ops
+  bool is_lowered;    // whether all that is left is to make the output
 };
 
 // pipelines.c
@@ -74,6 +76,7 @@ bool write_files(Context *ctx, const FileContents *files, int count);
 bool send_blobs(Context *ctx, Blobs blobs, cairn_writer *write, void *data);
 
 // paths.c
+bool is_named_onnx(const char *path);
 /// Whether something is there that is no regular file, such as a pipe.
 bool is_device(const char *path);
 const char *with_extension(Context *ctx, const char *path, const char *extension);

@@ -18,11 +18,6 @@ static bool is_text(const Blob *source) {
   return source->size;
 }
 
-static bool is_named_onnx(const char *path) {
-  const char *dot = path ? strrchr(path, '.') : NULL;
-  return dot && !strcmp(dot, ".onnx");
-}
-
 static Op *read_text(const cairn_options *options, const Blob *source, const char *path) {
   const ImportOptions *import = &options->import;
   const char *misplaced = import->shapes.count    ? "shape"
@@ -92,7 +87,7 @@ static cairn_module *adopt(const cairn_options *options, Op *op, const Blob *sou
   if (!apply_hints(options, op)) return NULL;
   if (!has_attr(op, "level")) set_level(op, highest_level(op));
   cairn_module *module = NEW(options->ctx->arena, cairn_module);
-  *module = (cairn_module){op, *options, source, false};
+  *module = (cairn_module){.op = op, .options = *options, .source = source};
   return module;
 }
 

@@ -253,6 +253,9 @@ static const Option OPTIONS[] = {
     {{"perf-map", NULL, "Names code that is compiled in memory in /tmp/perf-PID.map, for perf"},
      set_flag_field,
      FIELD(perf_map)},
+    {{"no-cache", NULL, "Compiles afresh, and keeps nothing in the cache"},
+     set_flag_field,
+     FIELD(no_cache)},
 };
 
 // --- The public functions
@@ -274,7 +277,10 @@ cairn_options *cairn_options_create(cairn_context *context) {
 
 /// Options that only log, check or name files leave no mark, so they change no byte of an artifact.
 static void record(cairn_options *options, const Option *option, const char *value) {
-  if (option->offset >= FIELD(manager) || option->offset == FIELD(weights_file)) return;
+  bool leaves_mark = option->offset < FIELD(manager) && option->offset != FIELD(weights_file);
+  bool is_flag_off = !option->info.value && value && !strcmp(value, "false");
+  if ((!leaves_mark && !is_flag_off) || option->set == set_plugin) options->has_side_effects = true;
+  if (!leaves_mark) return;
   if (option->offset == FIELD(tuning) || option->set == set_plugin) value = basename(value);
   options->record = arena_printf(options->ctx->arena, "%s%s--%s%s%s",
                                  options->record ? options->record : "", options->record ? " " : "",

@@ -7,6 +7,11 @@
 #include "driver/driver.h"
 #include "runtime/format.h"
 
+bool is_named_onnx(const char *path) {
+  const char *dot = path ? strrchr(path, '.') : NULL;
+  return dot && !strcmp(dot, ".onnx");
+}
+
 bool is_device(const char *path) {
   struct stat status;
   return stat(path, &status) == 0 && !S_ISREG(status.st_mode);

@@ -54,9 +54,18 @@ static Blob *read_stream(Context *ctx, int file) {
   return blob_of(ctx, text_string(&contents), contents.length);
 }
 
+const char *file_version(Context *ctx, const struct stat *status) {
+  return arena_printf(ctx->arena, "%ju %ju %jd %jd.%ld %jd.%ld", (uintmax_t)status->st_dev,
+                      (uintmax_t)status->st_ino, (intmax_t)status->st_size,
+                      (intmax_t)status->st_mtim.tv_sec, status->st_mtim.tv_nsec,
+                      (intmax_t)status->st_ctim.tv_sec, status->st_ctim.tv_nsec);
+}
+
 static Blob *map_open_file(Context *ctx, int file, const char *path) {
   struct stat status;
   if (fstat(file, &status)) return NULL;
+  FileRead read = {arena_copy_text(ctx->arena, path, strlen(path)), file_version(ctx, &status)};
+  PUSH(ctx->arena, ctx->files_read, read);
   if (S_ISCHR(status.st_mode) && !isatty(file)) return blob_of(ctx, "", 0); // it may never end
   if (!S_ISREG(status.st_mode) || !status.st_size) return read_stream(ctx, file);
   size_t size = (size_t)status.st_size;

@@ -1,6 +1,8 @@
 // The bytes of constants. They stay outside the arena, often in a mapped file.
 #pragma once
 
+#include <sys/stat.h>
+
 #include "ir/context.h"
 
 typedef struct Blob {
@@ -22,6 +24,9 @@ Blob *blob_allocate(Context *ctx, const Location *at, size_t size);
 /// A whole file, mapped read-only until the context ends. NULL with `errno` set, and no failure
 /// recorded, if it cannot be read. A pipe is read to its end instead.
 Blob *blob_map_file(Context *ctx, const char *path);
+
+/// A text that differs between any two files, and after any change to one.
+const char *file_version(Context *ctx, const struct stat *status);
 
 /// Part of a blob, which the caller has checked to lie inside it.
 Blob *blob_slice(Context *ctx, const Blob *whole, uint64_t offset, size_t size);

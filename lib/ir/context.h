@@ -57,6 +57,13 @@ typedef struct Cleanup {
   size_t size;
 } Cleanup;
 
+/// A file that `blob_map_file` opened, and its `file_version` then.
+typedef struct FileRead {
+  const char *path, *version;
+} FileRead;
+
+typedef VEC(FileRead) FilesRead;
+
 struct cairn_context {
   Arena *arena; // points at `storage`
   Arena storage;
@@ -74,6 +81,7 @@ struct cairn_context {
   void (*upgrade)(Op *op, int64_t version); // see dialect/upgrade.h
   uint32_t value_count;
   VEC(Cleanup) cleanups;
+  FilesRead files_read;
 };
 
 /// Knows no ops yet: see `register_dialects`. NULL if there is no memory.

@@ -13,4 +13,4 @@
 // clang-format on
 
 extern const Command compile_command, run_command, bench_command, inspect_command, verify_command,
-    tune_command;
+    tune_command, cache_command;

@@ -9,8 +9,8 @@
 #include "label.h"
 
 static const Command *const commands[] = {
-    &compile_command, &run_command, &bench_command, &inspect_command, &verify_command,
-    &tune_command,    NULL};
+    &compile_command, &run_command,  &bench_command, &inspect_command,
+    &verify_command,  &tune_command, &cache_command, NULL};
 
 static void print_help(FILE *stream) {
   fputs("usage: cairn COMMAND FILE [OPTION]...\n"

@@ -6,6 +6,7 @@
 #include <strings.h>
 #include <sys/stat.h>
 
+#include "cairn/cache.h"
 #include "clock.h"
 #include "label.h"
 
@@ -32,7 +33,15 @@ static void show_stage(const char *stage, void *start) {
   if (ms > 500) progress("compiling: %s (%.0f s)", label(stage).text, ms / 1000);
 }
 
-bool with_module(const Arguments *arguments, ModuleAction *action, void *data, Problem *problem) {
+static bool load_from_cache(const cairn_options *options, const char *path, cairn_model **code) {
+  const char *artifact = cairn_cache_artifact(options, path, NULL, 0);
+  *code = artifact ? cairn_model_load(artifact, NULL) : NULL;
+  return *code;
+}
+
+/// With `cached`, the action is taken only if the cache cannot put the model there.
+static bool act(const Arguments *arguments, cairn_model **cached, ModuleAction *action, void *data,
+                Problem *problem) {
   cairn_context *context = cairn_context_create();
   if (!context) return out_of_memory(problem);
   cairn_options *options = options_of(context, arguments);
@@ -41,11 +50,16 @@ bool with_module(const Arguments *arguments, ModuleAction *action, void *data, P
   if (!option_given(arguments, "print-ir-after-all") && !option_given(arguments, "time-passes") &&
       strcmp(option_value(arguments, "o", ""), "-") != 0)
     cairn_options_set_progress(options, show_stage, &start);
-  bool ok = action(cairn_module_load_file(options, arguments->path), data);
+  bool ok = (cached && load_from_cache(options, arguments->path, cached)) ||
+            action(cairn_module_load_file(options, arguments->path), data);
   if (now_ms() - start > 500) progress("%s", "");
   if (!ok) adopt_diagnostic(problem, cairn_context_error(context));
   cairn_context_destroy(context);
   return ok;
+}
+
+bool with_module(const Arguments *arguments, ModuleAction *action, void *data, Problem *problem) {
+  return act(arguments, NULL, action, data, problem);
 }
 
 static bool compile_in_memory(cairn_module *module, void *data) {
@@ -125,7 +139,7 @@ static bool open_either(Model *model, const Arguments *arguments, bool load, Pro
   *model = (Model){0};
   bool is_compiled = is_artifact(arguments->path);
   if (is_compiled ? !open_artifact(model, arguments, load, problem)
-                  : !with_module(arguments, compile_in_memory, model, problem))
+                  : !act(arguments, &model->code, compile_in_memory, model, problem))
     return false;
   model->description = model->code ? cairn_model_description(model->code) : model->read_description;
   model->sizes = calloc((size_t)model->description->symbol_count + 1, sizeof *model->sizes);

@@ -102,7 +102,7 @@ bool arguments_parse(Arguments *arguments, const Command *command, int count, ch
       if (!parse_option(setting, command, count, words, &at, problem)) return false;
     }
   }
-  return arguments->path || command->is_opt ||
+  return arguments->path || command->is_opt || command->takes_no_model ||
          misuse(problem, "cairn %s needs a %s\n  try: cairn %s --help", command->name,
                 command->operand, command->name);
 }
@@ -197,6 +197,7 @@ void print_command_help(const Command *command) {
   const cairn_option_info *option;
   for (option = command->options; option->name; option++) print_option(option);
   print_option(&(cairn_option_info){"help", NULL, "print this"});
+  if (command->takes_no_model) return;
   printf("\nOptions for compiling a MODEL:\n%-*sShort for --opt-level\n", HELP_COLUMN,
          "  -O0 -O1 -O2 -O3");
   for (int i = 0; (option = cairn_option_at(i)); i++)

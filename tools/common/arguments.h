@@ -22,6 +22,7 @@ typedef struct Command {
   const cairn_option_info *options; // its own. Every command also takes the compiler's
   const char *listed;               // one of those, which several values may follow
   bool is_opt; // a program by itself, which needs no file, and takes an unknown flag for a pass
+  bool takes_no_model; // so its operand may be left out, and its help has no compile options
   bool (*run)(const Arguments *arguments, Problem *problem);
 } Command;
 

@@ -3,8 +3,9 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Protocol
 
 from cairn._model import Model
@@ -24,7 +25,9 @@ def spell(option: str, value: object) -> str:
         return str(value).lower() if isinstance(value, bool) else str(value)
     if option == "dim":
         return "..".join(map(str, value))
-    return f"[{','.join('?' if size is None else str(size) for size in value)}]"
+    # A comma even after one size, whose name would otherwise be cut at each x.
+    sizes = ["?" if size is None else str(size) for size in value]
+    return f"[{','.join(sizes)}{',' * (len(sizes) == 1)}]"
 
 
 def settings(options: Mapping[str, object]) -> Iterator[tuple[str, str]]:
@@ -41,7 +44,7 @@ def settings(options: Mapping[str, object]) -> Iterator[tuple[str, str]]:
 
 
 def start_worker(
-    stack: ExitStack, model: Source, options: Mapping[str, object]
+    stack: ExitStack, model: Source, options: Mapping[str, object], name: Path | None
 ) -> subprocess.Popen[bytes]:
     """See native/worker.c. It is stopped and its files are removed when the stack is closed."""
     folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="cairn-"))
@@ -54,7 +57,7 @@ def start_worker(
         file.write(model if is_raw else model.SerializeToString())  # type: ignore
         file.flush()
         descriptors = [file.fileno()]
-        words = ["", str(file.fileno())]
+        words = [str(name or ""), str(file.fileno())]
     words += [word for setting in settings(options) for word in setting]
     for word in words:
         if "\0" in word:
@@ -71,8 +74,15 @@ def start_worker(
     except OSError as error:
         raise Error(f"cannot start the compiler: {error}") from None
     stack.enter_context(worker)
-    stack.push(lambda kind, *_: worker.kill() if kind else None)
+    stack.push(lambda failure, *_: worker.kill() if failure else dismiss(worker))
     return worker
+
+
+def dismiss(worker: subprocess.Popen[bytes]) -> None:
+    """By a byte, since a process that was forked meanwhile would keep the pipe open."""
+    assert worker.stdin
+    with suppress(BrokenPipeError):
+        os.write(worker.stdin.fileno(), b"\n")
 
 
 def answers(worker: subprocess.Popen[bytes]) -> Iterator[tuple[str, str]]:
@@ -83,17 +93,34 @@ def answers(worker: subprocess.Popen[bytes]) -> Iterator[tuple[str, str]]:
         yield from ((chr(each[0]), each[1:].decode(errors="surrogateescape")) for each in whole)
 
 
-def compile(model: Source, *, threads: int = 0, **options: object) -> Model:
-    """Compiles a path, the bytes of a model, or an onnx.ModelProto.
+def obtain(
+    model: Source,
+    threads: int,
+    options: Mapping[str, object],
+    on_compile: Callable[[], object],
+    name: Path | None = None,
+) -> Model:
+    """`on_compile` is called if the model is not in the cache.
 
-    The options are those of `cairn compile`, such as `opt_level=1`, `dim={"batch": (1, 64)}`,
-    `shape={"data": [1, 3, None, None]}` and `cpu="x86-64-v3"`.
+    The external data of a model that is not a path lies beside `name`.
     """
     with ExitStack() as stack:
-        worker = start_worker(stack, model, options)
+        worker = start_worker(stack, model, options, name)
         for kind, text in answers(worker):
             if kind == "A":
                 return Model(text, threads)
             if kind == "E":
-                raise CompileError(text.removeprefix("error: "))
-        raise CompileError(f"the compiler ended with status {worker.wait()}, and gave no reason")
+                break
+            on_compile()
+        else:
+            text = f"the compiler ended with status {worker.wait()}, and gave no reason"
+    raise CompileError(text.removeprefix("error: "))
+
+
+def compile(model: Source, *, threads: int = 0, **options: object) -> Model:
+    """Compiles a path, the bytes of a model, or an onnx.ModelProto, unless the cache has it.
+
+    The options are those of `cairn compile`, such as `opt_level=1`, `dim={"batch": (1, 64)}`,
+    `shape={"data": [1, 3, None, None]}` and `cpu="x86-64-v3"`.
+    """
+    return obtain(model, threads, options, lambda: None)

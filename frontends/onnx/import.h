@@ -28,6 +28,7 @@ typedef struct DimOption {
 typedef struct ImportOptions {
   VEC(ShapeOption) shapes;
   VEC(DimOption) dims;
+  Texts overrides;  // `--override`: inputs whose initializers are set aside
   Texts outputs;    // `--output`: values to return after the model's own outputs
   bool all_outputs; // after those, all that the graph's nodes give, in the order of their import
 } ImportOptions;

@@ -122,6 +122,19 @@ static Input *input_for(Signature *s, const char *name) {
   return NULL;
 }
 
+static Map overridden_inputs(Context *ctx, const GraphProto *graph, const ImportOptions *options) {
+  Map names = {0};
+  FOR_EACH (name, options->overrides) {
+    size_t k = 0;
+    while (k < graph->n_input && strcmp(graph->input[k]->name, name) != 0) k++;
+    if (k == graph->n_input)
+      fail_as(ctx, FAULT_USAGE, NULL, "--override names '%s', which the model lists as no input",
+              name);
+    map_put_text(ctx->arena, &names, name, name);
+  }
+  return names;
+}
+
 static void apply_shape(Signature *s, ShapeOption option) {
   Input *in = input_for(s, option.input);
   if (!in) return;
@@ -295,8 +308,10 @@ void declare_inputs(Scope *scope, Op *entry, const ImportOptions *options) {
   Importer *importer = scope->importer;
   const GraphProto *graph = importer->model->graph;
   Signature s = {.ctx = importer->ctx};
+  Map overridden = overridden_inputs(s.ctx, graph, options);
   for (size_t k = 0; k < graph->n_input; k++)
-    if (!is_defined(scope, graph->input[k]->name))
+    if (!is_defined(scope, graph->input[k]->name) ||
+        map_get_text(&overridden, graph->input[k]->name))
       PUSH(s.ctx->arena, s.inputs, declared_input(&s, &importer->builder, graph->input[k]));
 
   Map arms = arms_that_read(s.ctx, &importer->orders, graph);

@@ -152,6 +152,12 @@ static bool set_output(cairn_options *options, const Option *option, const char 
   return true;
 }
 
+static bool set_override(cairn_options *options, const Option *option, const char *value) {
+  (void)option;
+  PUSH(options->ctx->arena, options->import.overrides, value);
+  return true;
+}
+
 static bool set_name(cairn_options *options, const Option *option, const char *value) {
 
   if (strchr("0123456789", *value) || value[strspn(value, WORD_CHARACTERS)])
@@ -198,6 +204,9 @@ static const Option OPTIONS[] = {
      0},
     {{"dim", "NAME=8|1..64", "Fixes or bounds a symbolic dimension"}, set_dim, 0},
     {{"typical", "NAME=128", "The size to plan for; every size still works"}, set_typical, 0},
+    {{"override", "INPUT", "Lets the caller give an input that has an initializer"},
+     set_override,
+     0},
     {{"output", "NAME", "Makes a value of the model an output"}, set_output, 0},
     {{"all-outputs", NULL, "Makes every value of the model an output"},
      set_flag_field,

@@ -174,6 +174,9 @@ typedef struct cairn_run_context {
   /// All of the model's weights file, if it has one: aligned to 8 bytes, and at best to 64.
   uint64_t weights_size;
   const void *weights;
+  /// Random operators draw the same numbers for the same seed. A node that has a seed of its own
+  /// takes only the low 32 bits, so let those count the calls.
+  uint64_t seed;
 } cairn_run_context;
 
 /// NAME_run. Returns a cairn_status.

@@ -199,6 +199,9 @@ CAIRN_API void cairn_runner_set_memory_limit(cairn_runner *runner, uint64_t byte
 /// Calls end with CAIRN_CANCELLED while `*flag`, which any thread may set atomically, is not 0.
 CAIRN_API void cairn_runner_set_cancel(cairn_runner *runner, const int32_t *flag);
 
+/// Sets the context's `seed`, which starts at 0, for the calls that follow.
+CAIRN_API void cairn_runner_set_seed(cairn_runner *runner, uint64_t seed);
+
 /// Totals over all calls since profiling was started.
 typedef struct cairn_kernel_profile {
   int64_t calls;

@@ -208,6 +208,7 @@ bool verify_core_op(Op *op) {
     FOR_EACH (value, op->operands)
       if (!check_scalar(op, "operand", value->type, I64)) return false;
     return check_scalar(op, "result", result_type(op, 0), I64);
+  case OP_SEED: return check_scalar(op, "result", result_type(op, 0), U64);
   case OP_CONSTANT: return check_computable(op, "result", result_type(op, 0));
   default: return verify_elementwise(op);
   }

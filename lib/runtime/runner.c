@@ -83,6 +83,8 @@ void cairn_runner_set_cancel(cairn_runner *runner, const int32_t *flag) {
   runner->context.cancel = flag;
 }
 
+void cairn_runner_set_seed(cairn_runner *runner, uint64_t seed) { runner->context.seed = seed; }
+
 const char *cairn_runner_error(const cairn_runner *runner) { return runner->reason.text; }
 
 static cairn_status finish(cairn_runner *runner, int32_t status) {

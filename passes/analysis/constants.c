@@ -49,7 +49,8 @@ static bool is_closed(const Op *op) {
         element_of(value) == STRING)
       return false;
   FOR_NESTED (inner, op)
-    if (inner->kind == OP_HELPER) return false;
+    if (inner->kind == OP_HELPER || inner->kind == OP_SEED) return false;
+  if (op->kind == OP_SEED) return false;
   return op->kind != OP_DATA || get_blob(op, "data")->bytes;
 }
 

@@ -1,5 +1,5 @@
-// Random operators. Compiled code keeps no state, so each number is a hash of the node's seed, the
-// iterations of the loops around it and its own position: every call draws the same numbers.
+// Random operators. Compiled code keeps no state, so each number is a hash of the call's seed, the
+// node's, the iterations of the loops around it and its own position.
 #include <math.h>
 #include <string.h>
 
@@ -27,7 +27,11 @@ static Value *stream_of(Node *node) {
     seed = (uint64_t)int_attribute(node, "seed", 0);
   else if (has_attribute(node, "seed"))
     seed = scalar_bits(F32, (Scalar){.real = real_attribute(node, "seed", 0)});
-  Value *state = constant_int(b, scalar_type(b->ctx, U64), (int64_t)seed);
+  Value *state = emit_value(b, OP_SEED, NO_VALUES, NO_DIMS, scalar_type(b->ctx, U64));
+  if (has_attribute(node, "seed")) state = binary_int(b, OP_AND, state, UINT32_MAX);
+  // The factor keeps the next call's stream apart from that of a node with the next seed.
+  state = binary_int(b, OP_MUL, state, (int64_t)0xd1342543de82ef95);
+  state = binary_int(b, OP_ADD, state, (int64_t)seed);
   for (const Op *op = b->region->owner; op; op = parent_op(op))
     if (op->kind == OP_LOOP)
       state = mix(b, state, dim_value(b, dim_symbol(arg(body_of(op), 0)), I64));

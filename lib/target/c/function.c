@@ -163,7 +163,7 @@ static void begin_exported(Writer *w) {
   const Artifact *artifact = w->catalog->artifact;
   bool is_entry = w->function == w->catalog->entry;
   line(w, "(void)inputs%s;", is_entry ? ", (void)outputs" : "");
-  line(w, "if (context->size < sizeof *context) return CAIRN_BAD_CONTEXT;");
+  line(w, "if (context->size < offsetof(cairn_run_context, seed)) return CAIRN_BAD_CONTEXT;");
   line(w, "context->error.status = CAIRN_OK;");
   if (is_entry && artifact->weights_apart)
     line(w, "if (!%s(context, %" PRIu64 "u, %" PRIu64 "u)) return context->error.status;",

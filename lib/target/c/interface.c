@@ -78,6 +78,7 @@ static const char *expression(Writer *w, const Op *op) {
     return format(w, "%s(context, %" PRId64 ", %s)", routine(w, "help"), get_int(op, "which"),
                   join(w, c_flow(w, op, 0, 0)));
   case OP_EXTERNAL: return external_expression(w, op);
+  case OP_SEED: return "context->size > offsetof(cairn_run_context, seed) ? context->seed : 0";
   case OP_WORKERS: return "context->workers > 1 ? context->workers : 1";
   case OP_ARENA: claim(w, op, "claim_arena", ""); return "context->arena";
   case OP_RESIZE:

@@ -107,6 +107,7 @@ static LLVMValueRef translate_value(Translation *t, const Op *op) {
     return call_prelude(t, "help",
                         LLVM_VALUES(llvm_int(t->i32, get_int(op, "which")), llvm_operand(t, op, 0),
                                     llvm_operand(t, op, 1), llvm_operand(t, op, 2)));
+  case OP_SEED: return call_prelude(t, "seed", (LlvmValues){0});
   case OP_WORKERS:
     return resize_int(t, call_prelude(t, "workers", (LlvmValues){0}),
                       llvm_type(t, result(op, 0)->type));

@@ -16,7 +16,7 @@ declare i32 @llvm.smax.i32(i32, i32)
 
 define internal i1 @prelude$begin(ptr %context) alwaysinline {
   %size = load i32, ptr %context, align 4
-  %end = getelementptr %run_context, ptr null, i32 1
+  %end = getelementptr %run_context, ptr null, i32 0, i32 ${run_context.seed}
   %wanted = ptrtoint ptr %end to i32
   %fits = icmp uge i32 %size, %wanted
   br i1 %fits, label %clear, label %done
@@ -108,6 +108,21 @@ report:
   br label %done
 done:
   ret void
+}
+
+; The first release's context ends before the seed.
+define internal i64 @prelude$seed(ptr %context) alwaysinline {
+  %size = load i32, ptr %context, align 4
+  %last = getelementptr %run_context, ptr null, i32 0, i32 ${run_context.seed}
+  %start = ptrtoint ptr %last to i32
+  %present = icmp ugt i32 %size, %start
+  br i1 %present, label %read, label %absent
+read:
+  %place = getelementptr %run_context, ptr %context, i32 0, i32 ${run_context.seed}
+  %seed = load i64, ptr %place
+  ret i64 %seed
+absent:
+  ret i64 0
 }
 
 define internal i64 @prelude$help(ptr %context, i32 %which, i64 %a, i64 %b, i64 %c) noinline {

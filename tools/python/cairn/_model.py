@@ -57,6 +57,7 @@ class Model:
         self._idle: list[tuple[object, int]] = []  # runners, each with the process that made it
 
         description = extension().describe(self._model)
+        self._metadata: dict[str, str] = dict(description["metadata"])
         inputs = join_maps(description["inputs"], description["metadata"])
         self._inputs = list(inputs.values())
         self._outputs = join_maps(description["outputs"], description["metadata"])
@@ -73,6 +74,11 @@ class Model:
             found = named if named.exists() else Path(path).with_name(named.name)
             self._weights[named.name] = map_file(found)
 
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The model's `metadata_props`."""
+        return {key: text for key, text in self._metadata.items() if not key.startswith("cairn.")}
+
     def get_inputs(self) -> list[ValueInfo]:
         return [ValueInfo(port.name, port.type, port.shape[:]) for port in self._inputs]
 
@@ -85,13 +91,16 @@ class Model:
         input_feed: Mapping[str, Any],
         *,
         buffers: Mapping[str, Array] | None = None,
+        seed: int = 0,
     ) -> list[Any]:
         """Gives the named outputs, or all for None.
 
         An output that has one of the `buffers` is written there, and a view of it is returned. For
         a key-value cache, feed such a view back, and give the same buffer again.
+
+        Random operators draw the same numbers for the same `seed`.
         """
-        return self._run(output_names, input_feed, buffers, None)
+        return self._run(output_names, input_feed, buffers, None, seed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a shared library, and beside it the weights if they are in a file of their own."""
@@ -112,19 +121,20 @@ class Model:
         feed: Mapping[str, Any],
         buffers: Mapping[str, Array] | None,
         flag: Array | None,
+        seed: int,
     ) -> list[Any]:
         """`flag` is one int32. The call ends as soon as that is 1."""
         outputs = self._outputs
         wanted = list(map(self._position, names)) if names else outputs.keys()
         if not buffers:
-            values = self._call(self._gather(feed, ()), None, flag)
+            values = self._call(self._gather(feed, ()), None, flag, seed)
             return [outputs[k].result(values[k]) for k in wanted]
         lent: list[Any] = [None] * len(self._spares)
         for name, buffer in buffers.items():
             outputs[self._position(name)].check_buffer(buffer)
             lent[self._positions[name]] = buffer
         addresses = set(map(extension().address, buffers.values()))
-        values = self._call(self._gather(feed, addresses), lent, flag)
+        values = self._call(self._gather(feed, addresses), lent, flag, seed)
         return [
             outputs[k].result(values[k]) if lent[k] is None else filled_part(lent[k], values[k][0])
             for k in wanted
@@ -148,13 +158,15 @@ class Model:
         except IndexError:
             return extension().create_runner(self._model, shared_pool(self._threads, process))
 
-    def _call(self, inputs: list[Any], lent: list[Any] | None, flag: Array | None) -> list[Any]:
+    def _call(
+        self, inputs: list[Any], lent: list[Any] | None, flag: Array | None, seed: int
+    ) -> list[Any]:
         process, is_main = os.getpid(), get_ident() == main_thread().ident
         runner = self._take_runner(process)
         for k in self._input_maps:
             inputs[k : k + 1] = inputs[k]
         try:
-            values = extension().run(runner, inputs, lent, self._spares, flag, is_main)
+            values = extension().run(runner, inputs, lent, self._spares, flag, seed, is_main)
         except RuntimeError as failure:
             error = RunError(failure.args[0])
             error._status = failure.args[1] if failure.args[1:] else error._status

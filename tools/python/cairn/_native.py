@@ -28,6 +28,11 @@ class RunError(Error):
     _status = BAD_ARGUMENT  # a cairn_status
 
 
+def is_strict() -> bool:
+    """Whether a model that Cairn refuses is an error, where another runtime could take it over."""
+    return os.environ.get("CAIRN_STRICT", "") not in ("", "0")
+
+
 class Extension(Protocol):
     """Handles are opaque. A failure is a RuntimeError, with a text and perhaps a cairn_status."""
 
@@ -46,6 +51,7 @@ class Extension(Protocol):
         buffers: Sequence[object] | None,
         spares: list[object],
         flag: object | None,
+        seed: int,
         is_main_thread: bool,
         /,
     ) -> list[Any]: ...

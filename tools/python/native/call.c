@@ -185,12 +185,14 @@ static bool borrow_flag(Call *call, PyObject *flag) {
 
 PyObject *run(PyObject *module, PyObject *arguments) {
   PyObject *runner, *inputs, *buffers, *spares, *flag, *results = NULL;
+  unsigned long long seed;
   int is_main_thread;
-  if (!PyArg_ParseTuple(arguments, "OO!OO!Op", &runner, &PyList_Type, &inputs, &buffers,
-                        &PyList_Type, &spares, &flag, &is_main_thread))
+  if (!PyArg_ParseTuple(arguments, "OO!OO!OKp", &runner, &PyList_Type, &inputs, &buffers,
+                        &PyList_Type, &spares, &flag, &seed, &is_main_thread))
     return NULL;
   Call call = {.runner = PyCapsule_GetPointer(runner, RUNNER), .flag = &(int32_t){0}};
   if (!call.runner) return NULL;
+  cairn_runner_set_seed(call.runner, seed);
   call.description =
       cairn_model_description(PyCapsule_GetPointer(PyCapsule_GetContext(runner), MODEL));
 

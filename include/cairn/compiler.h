@@ -78,7 +78,7 @@ const cairn_option_info *cairn_option_at(int position);
 /// All at their defaults: level 2, for this machine.
 cairn_options *cairn_options_create(cairn_context *context);
 
-/// Sets an option, or adds to one that repeats ("shape", "dim", "typical", "output",
+/// Sets an option, or adds to one that repeats ("shape", "dim", "typical", "override", "output",
 /// "load-plugin", "add-pass"). A flag takes NULL or "true", or "false". `-O2` is "opt-level" with
 /// "2". Set options before loading a module.
 bool cairn_options_set(cairn_options *options, const char *name, const char *value);

@@ -3,5 +3,12 @@
 from cairn._compiler import compile
 from cairn._model import Model, ValueInfo, load
 from cairn._native import CompileError, Error, RunError
+from cairn._native import extension as _extension
 
 __all__ = ["CompileError", "Error", "Model", "RunError", "ValueInfo", "compile", "load"]
+
+
+def __getattr__(name: str) -> str:
+    if name == "__version__":
+        return _extension().version
+    raise AttributeError(f"module 'cairn' has no attribute '{name}'")

@@ -37,6 +37,13 @@ def median_ms(call: Callable[[], object]) -> float:
     return 1000 * statistics.median(times)
 
 
+def largest_error(ours: Any, theirs: Any) -> tuple[float, float]:
+    """And the largest of their finite values. A NaN is no error where both have one."""
+    differs = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
+    error = np.abs(ours[differs].astype(float) - theirs[differs]).max(initial=0)
+    return float(error), float(np.abs(theirs[np.isfinite(theirs)].astype(float)).max(initial=0))
+
+
 def difference(ours: Any, theirs: Any) -> str:
     if not isinstance(ours, np.ndarray):
         return "not a tensor, so not compared"
@@ -44,9 +51,7 @@ def difference(ours: Any, theirs: Any) -> str:
         return f"shapes differ: {ours.shape} and {theirs.shape}"
     if ours.dtype.kind != "f":
         return f"{np.count_nonzero(ours != theirs)} of {ours.size} elements differ"
-    differs = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
-    error = np.abs(ours[differs].astype(float) - theirs[differs]).max(initial=0)
-    largest = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
+    error, largest = largest_error(ours, theirs)
     return f"largest error {error:.2g}, in values up to {largest:.3g}"
 
 

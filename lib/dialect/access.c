@@ -200,19 +200,23 @@ bool is_contiguous(Value *tensor) {
 typedef struct AxisKey {
   int source_axis; // -1 if it is not used
   const Dim *step;
+  int first_axis; // the same, unless it is spread over several, as by a pixel shuffle
 } AxisKey;
 
 static AxisKey key_of(const Op *view_op, int axis) {
   const Dim *leaf = dim_axis(view_op->ctx, axis);
-  for (int k = view_op->dims.count - 1; k >= 0; k--)
-    if (dim_uses(view_op->dims.items[k], leaf))
-      return (AxisKey){k, dim_slope(view_op->dims.items[k], leaf)};
-  return (AxisKey){-1, NULL};
+  AxisKey key = {-1, NULL, -1};
+  FOR_EACH (position, view_op->dims)
+    if (dim_uses(position, leaf))
+      key = (AxisKey){position_at, dim_slope(position, leaf),
+                      key.first_axis < 0 ? position_at : key.first_axis};
+  return key;
 }
 
 static bool lies_outside(AxisKey a, AxisKey b) {
   if (a.source_axis != b.source_axis) return a.source_axis < b.source_axis;
-  return a.step && b.step && a.step != b.step && dim_exact_div(a.step, b.step);
+  if (!a.step || !b.step) return a.first_axis < b.first_axis;
+  return a.step != b.step && dim_exact_div(a.step, b.step);
 }
 
 bool storage_order(const Value *tensor, Ints *order) {
@@ -234,6 +238,7 @@ bool storage_order(const Value *tensor, Ints *order) {
     keys[axis] = key_of(op, axis);
     if (keys[axis].source_axis < 0) return false;
     keys[axis].source_axis = (int)depths.items[keys[axis].source_axis];
+    keys[axis].first_axis = (int)depths.items[keys[axis].first_axis];
     int at = count;
     for (; at > 0 && lies_outside(keys[axis], keys[sorted[at - 1]]); at--)
       sorted[at] = sorted[at - 1];

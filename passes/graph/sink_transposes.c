@@ -164,6 +164,21 @@ static Value *sink_through_generate(Builder *b, Op *op, Ints *order) {
   return end_generate(b, generate, mapped_value(&mapping, operand(body_of(op)->last, 0)));
 }
 
+/// A shuffle of channels or pixels is a transpose between two reshapes, which hide the order that
+/// it is stored in. As one view, it shows it.
+static Value *join_shuffle(Builder *b, Op *op) {
+  enum { HEAVIEST_POSITION = 12 };
+  Value *x = result(op, 0), *source = source_tensor(x);
+  if (op->kind != OP_RESHAPE || rank_of(x) < 4 || rank_of(x) != rank_of(source)) return NULL;
+  Index variables = variable_index(b->ctx, shape_of(x));
+  Index position = trace_access(x, variables).position;
+  for (int k = 0; k < position.rank; k++)
+    if (position.at[k]->weight > HEAVIEST_POSITION) return NULL;
+  Value *joined = view(b, source, shape_of(x), index_of_axes(position, variables));
+  Ints order;
+  return has_order(joined, &order) && !is_identity_order(order) ? joined : NULL;
+}
+
 static Value *sink_through(Builder *b, Op *op, Ints *order) {
   if (has_trait(op, ELEMENTWISE) || op->kind == OP_CONCAT) return sink_through_map(b, op, order);
   if (op->kind == OP_REDUCE) return sink_through_reduce(b, op, order);
@@ -177,7 +192,8 @@ static void sink_transposes(PassRun *run) {
     Builder b = builder_before(op);
     bool samples = op->kind == OP_GENERATE && move_channels_last(&b, run->module, op);
     Ints order = {0};
-    Value *v = rebuild_movement(&b, op); // to compose it with a transpose that has just arrived
+    Value *v = join_shuffle(&b, op);
+    if (!v) v = rebuild_movement(&b, op); // to compose it with a transpose that has just arrived
     if (!v && (v = sink_through(&b, op, &order))) {
       if (samples) v = copy_tensor(&b, v); // or a transpose after it would set its loops' order
       v->name = result(op, 0)->name;

@@ -89,6 +89,8 @@ static bool separate_windows(Op *op) {
     }
     other_taps *= (double)slide.taps;
     other_strides *= (double)slide.stride;
+    // Along the lanes, each tap is loads that straddle cache lines, and shuffles if it strides.
+    if (along == windows->dims.count - 1) other_taps *= 2 * (double)slide.stride;
   }
   double apart = (double)(outer.taps + PASS_COST) * other_strides + other_taps;
   if (apart >= (double)outer.taps * other_taps) return false;

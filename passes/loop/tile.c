@@ -10,7 +10,7 @@
 #include "passes/passes.h"
 #include "support/integer.h"
 
-enum { OPTION_SIZE, WIDE_STRIDE = 8, MOST_LANES = 16, LARGEST_TURNED = 32 };
+enum { OPTION_SIZE, WIDE_STRIDE = 8, MOST_LANES = 16, LARGEST_TURNED = 32, GROUP_SIDE = 4 };
 
 typedef struct Tiler {
   Target target;
@@ -52,6 +52,13 @@ static void transpose_square(Builder *b, Value **rows, int count) {
   }
 }
 
+/// A group has more rows than a processor's own prefetcher follows.
+static void prefetch_next_group(const Tiler *t, Builder *b, Value *buffer, const Dim *position) {
+  if (!t->target.vector_bits) return;
+  const Dim *ahead = dim_add_int(position, (int64_t)GROUP_SIDE * t->size);
+  set_int(emit(b, OP_PREFETCH, VALUES(buffer), DIMS(ahead)), "level", 2);
+}
+
 static int square_side(const Tiler *t, Element element) {
   return (int)min_int(target_lanes(t->target, element), MOST_LANES);
 }
@@ -78,6 +85,8 @@ static Value *turn_block(const Tiler *t, Builder *b, Value *source, const Dim *c
     const Dim *row = dim_min(dim_add_int(j, k), dim_add_int(extent.at[1], -1));
     const Dim *position = dim_add(dim_add(corner, i), dim_mul(row, stride));
     rows[k] = emit_value(b, OP_LOAD, operands, DIMS(position), type);
+    if (dim_is(extent.at[0], t->size) && lanes == t->size)
+      prefetch_next_group(t, b, source, position);
   }
   transpose_square(b, rows, lanes);
   for (int k = 0; k < lanes; k++)
@@ -86,17 +95,23 @@ static Value *turn_block(const Tiler *t, Builder *b, Value *source, const Dim *c
   return block;
 }
 
+/// Whether the access's buffer and position come from outside `loop`, but for loops' variables.
+static bool is_known_before(const Op *access, const Op *loop) {
+  Values inputs = {0};
+  collect_op_symbols(access, &inputs);
+  PUSH(access->ctx->arena, inputs, accessed_buffer(access));
+  FOR_EACH (value, inputs)
+    if (value->op && is_inside(value->op, loop)) return false;
+  return true;
+}
+
 static bool can_turn(const Tiler *t, const Op *read, const Op *rows, const Op *columns) {
   if (read->kind != OP_LOAD || access_mask(read) || result(read, 0)->type->lanes > 1) return false;
   int lanes = square_side(t, element_of(result(read, 0)));
   const Dim *along = access_stride(read, rows), *across = access_stride(read, columns);
   if (lanes < 4 || t->size % lanes || t->size > LARGEST_TURNED) return false;
   if (!along || !dim_is(along, 1) || !across || across->range.high <= 1) return false;
-  Values inputs = {0};
-  collect_op_symbols(read, &inputs);
-  PUSH(read->ctx->arena, inputs, operand(read, 0));
-  FOR_EACH (value, inputs)
-    if (value->op && is_inside(value->op, rows)) return false;
+  if (!is_known_before(read, rows)) return false;
   FOR_NESTED (op, columns)
     if (op->kind == OP_STORE && root_buffer(operand(op, 1)) == root_buffer(operand(read, 0)))
       return false;
@@ -131,6 +146,13 @@ static void emit_block(const Tiler *t, Builder *b, const PerfectNest *nest, Inde
   end_for(b, inner[1], NO_VALUES);
   end_for(b, inner[0], NO_VALUES);
   turn_loads(t, inner[0].op, inner[1].op);
+  Builder row = builder_before(inner[1].op);
+  FOR_OPS (op, body_of(inner[1].op)) {
+    const Dim *stride = op->kind == OP_STORE ? access_stride(op, inner[1].op) : NULL;
+    if (stride && dim_is(stride, 1) && dim_is(sizes.at[1], t->size) &&
+        is_known_before(op, inner[1].op))
+      prefetch_next_group(t, &row, operand(op, 1), dim_sub(op->dims.items[0], inner[1].i));
+  }
 }
 
 static void tile_nest(const Tiler *t, const PerfectNest *nest, int dense) {
@@ -138,7 +160,18 @@ static void tile_nest(const Tiler *t, const PerfectNest *nest, int dense) {
   int axes[] = {dense, nest->depth - 1};
   Shape blocks = nest->sizes, sizes = {.rank = 2};
   for (int k = 0; k < 2; k++) blocks.at[axes[k]] = dim_ceildiv_int(blocks.at[axes[k]], t->size);
-  Nest outer = begin_nest(&b, LOOP_INDEPENDENT, blocks, NO_VALUES);
+  // Blocks go in squares of their own, so that each side reads or writes several lines in a row.
+  Shape groups = blocks, members = {.rank = 2};
+  for (int k = 0; k < 2; k++) groups.at[axes[k]] = dim_ceildiv_int(blocks.at[axes[k]], GROUP_SIDE);
+  Nest outer = begin_nest(&b, LOOP_INDEPENDENT, groups, NO_VALUES);
+  for (int k = 0; k < 2; k++)
+    members.at[k] = piece_size(blocks.at[axes[k]], GROUP_SIDE, outer.index.at[axes[k]]);
+  Nest group = begin_nest(&b, LOOP_INDEPENDENT, members, NO_VALUES);
+  for (int k = 0; k < 2; k++) {
+    const Dim *block = dim_add(dim_mul_int(outer.index.at[axes[k]], GROUP_SIDE), group.index.at[k]);
+    outer.index.at[axes[k]] =
+        name_dim(&b, NULL, block, number(&b, 0), dim_add_int(blocks.at[axes[k]], -1));
+  }
   for (int k = 0; k < 2; k++)
     sizes.at[k] = piece_size(nest->sizes.at[axes[k]], t->size, outer.index.at[axes[k]]);
 
@@ -149,6 +182,7 @@ static void tile_nest(const Tiler *t, const PerfectNest *nest, int dense) {
   if (branch) begin_else(&b, branch, NO_VALUES);
   if (!is_uniformly(whole, 1)) emit_block(t, &b, nest, outer.index, axes, sizes);
   if (branch) end_if(&b, branch, NO_VALUES);
+  end_nest(&b, &group, NO_VALUES);
   end_nest(&b, &outer, NO_VALUES);
   op_erase(nest->loops[0]);
 }

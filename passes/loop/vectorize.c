@@ -15,7 +15,7 @@
 #include "support/integer.h"
 
 enum {
-  GATHER_COST = 6, // in arithmetic ops: below this, scalar code is as fast
+  GATHER_COST = 3, // in ops on whole vectors: below this, scalar code is as fast
   LONGEST_UNROLLED = 4,
   SHORT_BODY = 8,
   LONG_REDUCTION = 2048,
@@ -225,7 +225,7 @@ static bool try_vectorize(Target target, Op *loop, bool may_gather) {
   WideningCost cost = {0};
   if (loop_kind(loop) != LOOP_VECTOR) cost = try_widening(target, loop, lanes);
   if (cost.obstacle) return hold_back(loop, cost.obstacle);
-  if (cost.gathers && (!may_gather || cost.arithmetic < GATHER_COST * cost.gathers))
+  if (cost.gathers && (!may_gather || cost.arithmetic + cost.accesses < GATHER_COST * cost.gathers))
     return hold_back(loop, "its scattered accesses outweigh its arithmetic");
 
   Vectorizer v = {.b = builder_before(loop), .target = target, .loop = loop};

@@ -8,6 +8,7 @@
 typedef struct WideningCost {
   const char *obstacle; // why the loop cannot be widened, or NULL
   int gathers;          // accesses that move their lanes one by one, or nearly so
+  int accesses;         // that move a whole vector
   int shuffles;         // loads whose lanes are picked out of a few vectors
   int masks;            // conditions on which the lanes disagree
   int arithmetic;       // on vectors

@@ -69,6 +69,19 @@ def test_strides_and_shuffles():
     check(model, *images(36))
 
 
+def test_shuffles_with_channels_last():
+    model = model_of(
+        """(float[n,h,w,36] x) => (float[] y, float[] z) {
+        t = Transpose<perm=[0,3,1,2]>(x)  d = DepthToSpace<blocksize=2>(t)  y = Conv(d, k)
+        r = Reshape(t, groups)  m = Transpose<perm=[0,2,1,3]>(r)  s = Shape(t)  c = Reshape(m, s)
+        z = Conv(c, q) }""",
+        k=noise(4, 9, 1, 1),
+        q=noise(4, 36, 1, 1),
+        groups=[0, 3, 12, -1],
+    )
+    check(model, {"x": noise(2, 3, 19, 36)})
+
+
 def test_short_rows():
     model = model_of(
         """(uint8[n,3] x, float[3,n] p) => (uint8[] t, float[] y, float[] s) {

@@ -186,7 +186,7 @@ static Value *linear_weight(Builder *b, Value *distance) {
   return binary_real(b, OP_MAX, real_binary(b, OP_SUB, 1, unary(b, OP_ABS, distance)), 0);
 }
 
-/// Both are [size of the result, taps].
+/// Both are [taps, size of the result].
 typedef struct Filter {
   Value *positions, *weights;
 } Filter;
@@ -204,28 +204,27 @@ static Filter filter_at(const Resize *r, const Axis *a, Value *at) {
   const Dim *radius = dim_max_int(size_of_real(b, reach), 1);
   Value *taps =
       progression(b, I64, dim_sub(number(b, 1), radius), number(b, 1), dim_mul_int(radius, 2));
-  at = unsqueeze(b, at, 1);
-  Value *whole = add(b, unary(b, OP_FLOOR, at), cast(b, taps, r->real));
+  Value *whole = add(b, unary(b, OP_FLOOR, at), unsqueeze(b, cast(b, taps, r->real), 1));
   Value *distance = multiply(b, subtract(b, whole, at), density);
   Value *weights = r->mode == LINEAR
                        ? linear_weight(b, distance)
                        : cubic_weight(b, distance, real_attribute(r->node, "cubic_coeff_a", -0.75));
   if (excludes) weights = where(b, is_outside(r, a, whole), like(b, weights, 0), weights);
-  if (excludes || antialias) weights = divide(b, weights, reduce(b, OP_ADD, weights, INTS(1)));
+  if (excludes || antialias) weights = divide(b, weights, reduce(b, OP_ADD, weights, INTS(0)));
   return (Filter){clamped_positions(b, a, whole), weights};
 }
 
 static Value *weighted_tap(Builder *b, Value *x, int axis, Filter f, Index index, const Dim *tap) {
-  Index entry = SHAPE(index.at[axis], tap);
+  Index entry = SHAPE(tap, index.at[axis]);
   index.at[axis] = bind(b, extract(b, f.positions, entry));
   return multiply(b, extract(b, x, index), extract(b, f.weights, entry));
 }
 
 static Value *apply_filter(Builder *b, Value *x, int axis, Filter f) {
   enum { MOST_UNROLLED = 4 };
-  const Dim *taps = size_of(f.weights, 1);
+  const Dim *taps = size_of(f.weights, 0);
   Generate g =
-      begin_generate(b, element_of(x), with_size(shape_of(x), axis, size_of(f.weights, 0)));
+      begin_generate(b, element_of(x), with_size(shape_of(x), axis, size_of(f.weights, 1)));
   Value *sum = weighted_tap(b, x, axis, f, g.index, number(b, 0));
   if (dim_is_constant(taps) && taps->constant <= MOST_UNROLLED) {
     for (int64_t tap = 1; tap < taps->constant; tap++)

@@ -16,9 +16,9 @@ static LLVMTypeRef stored_type(Translation *t, const Type *type) {
 
 /// What a load, store, gather or scatter has worked out.
 typedef struct Access {
-  LLVMTypeRef element, type; // as they are stored
-  LLVMValueRef address;      // of the first lane
-  LLVMValueRef mask, stride; // NULL where there is none
+  LLVMTypeRef element, type;          // as they are stored
+  LLVMValueRef address;               // of the first lane
+  LLVMValueRef mask, stride, offsets; // NULL where there is none
   int lanes, alignment;
 } Access;
 
@@ -50,11 +50,14 @@ static Access prepare_access(Translation *t, const Op *op, const Type *type) {
 }
 
 static LLVMValueRef lane_address(Translation *t, const Access *a, int lane) {
-  LLVMValueRef offset = LLVMBuildNSWMul(t->builder, a->stride, llvm_int(t->i64, lane), "");
-  return advance(t, a->element, a->address, offset, true);
+  LLVMValueRef offset =
+      a->offsets ? LLVMBuildExtractElement(t->builder, a->offsets, llvm_int(t->i32, lane), "")
+                 : LLVMBuildNSWMul(t->builder, a->stride, llvm_int(t->i64, lane), "");
+  return advance(t, a->element, a->address, offset, !a->offsets);
 }
 
 static LLVMValueRef lane_addresses(Translation *t, const Access *a) {
+  if (a->offsets) return advance(t, a->element, a->address, a->offsets, false);
   LLVMValueRef offsets =
       LLVMBuildMul(t->builder, splat(t, a->stride, a->lanes), count_up(t, t->i64, 0, a->lanes), "");
   return advance(t, a->element, a->address, offsets, false);
@@ -65,18 +68,19 @@ static LLVMValueRef aligned(LLVMValueRef instruction, const Access *a) {
   return instruction;
 }
 
-// Without a mask, lanes a stride apart are moved one by one, which processors do no slower than
+// Without a mask, lanes that lie apart are moved one by one, which processors do no slower than
 // their own gathers and scatters.
 
 static LLVMValueRef read_memory(Translation *t, const Access *a) {
+  bool is_apart = a->stride || a->offsets;
   if (a->mask) {
-    LLVMValueRef from = a->stride ? lane_addresses(t, a) : a->address;
+    LLVMValueRef from = is_apart ? lane_addresses(t, a) : a->address;
     LLVMValueRef zeros = LLVMConstNull(a->type);
-    return call_intrinsic(t, a->stride ? "llvm.masked.gather" : "llvm.masked.load",
+    return call_intrinsic(t, is_apart ? "llvm.masked.gather" : "llvm.masked.load",
                           LLVM_VALUES(zeros, from),
                           LLVM_VALUES(from, llvm_int(t->i32, a->alignment), a->mask, zeros));
   }
-  if (!a->stride) return aligned(LLVMBuildLoad2(t->builder, a->type, a->address, ""), a);
+  if (!is_apart) return aligned(LLVMBuildLoad2(t->builder, a->type, a->address, ""), a);
   LLVMValueRef vector = LLVMGetPoison(a->type);
   for (int k = 0; k < a->lanes; k++) {
     LLVMValueRef lane =
@@ -84,14 +88,6 @@ static LLVMValueRef read_memory(Translation *t, const Access *a) {
     vector = LLVMBuildInsertElement(t->builder, vector, lane, llvm_int(t->i32, k), "");
   }
   return vector;
-}
-
-static LLVMValueRef look_up(Translation *t, const Access *a, LLVMValueRef offsets) {
-  LLVMValueRef from = advance(t, a->element, a->address, offsets, false);
-  LLVMValueRef mask = a->mask ? a->mask : LLVMConstAllOnes(LLVMVectorType(t->i1, a->lanes));
-  LLVMValueRef zeros = LLVMConstNull(a->type);
-  return call_intrinsic(t, "llvm.masked.gather", LLVM_VALUES(zeros, from),
-                        LLVM_VALUES(from, llvm_int(t->i32, a->alignment), mask, zeros));
 }
 
 static void write_memory(Translation *t, const Access *a, LLVMValueRef value) {
@@ -113,9 +109,9 @@ static void write_memory(Translation *t, const Access *a, LLVMValueRef value) {
 static LLVMValueRef translate_load(Translation *t, const Op *op) {
   const Type *type = result(op, 0)->type;
   Access access = prepare_access(t, op, type);
+  if (op->kind == OP_LOOKUP) access.offsets = llvm_operand(t, op, 0);
   if (op->kind == OP_GATHER) access.stride = llvm_position(t, op->dims.items[1]);
-  LLVMValueRef value =
-      op->kind == OP_LOOKUP ? look_up(t, &access, llvm_operand(t, op, 0)) : read_memory(t, &access);
+  LLVMValueRef value = read_memory(t, &access);
   if (type->element != BOOL) return value;
   return LLVMBuildICmp(t->builder, LLVMIntNE, value, LLVMConstNull(access.type), "");
 }

@@ -171,6 +171,7 @@ Value *widen_access(Widener *w, const Op *op) {
   if (w->mask) PUSH(b->ctx->arena, operands, w->mask);
   position = dim_sub(position, varying);
   w->cost->gathers += !is_dense;
+  w->cost->accesses += is_dense;
   Op *wide = is_dense || !stride
                  ? emit(b, is_dense ? op->kind : OP_LOOKUP, operands, DIMS(position))
                  : emit(b, loads ? OP_GATHER : OP_SCATTER, operands, DIMS(position, stride));

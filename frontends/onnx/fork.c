@@ -31,6 +31,10 @@ void open_fork(Scope *scope, const Question *question) {
     *premise = (Premise){question, answer, scope->premises};
     fork->cases[answer] = new_case(scope, &fork->op->regions[answer], premise);
   }
+  if (!question->size) return;
+  const Dim *excess = dim_add_int(question->size, -question->value);
+  PUSH(b.ctx->arena, fork->cases[YES]->assumed, excess);
+  PUSH(b.ctx->arena, fork->cases[YES]->assumed, dim_mul_int(excess, -1));
 }
 
 int count_cases(const Scope *scope) {
@@ -128,8 +132,7 @@ static Value *in_terms_of(Builder *b, const Fork *fork, Value *x, const Value *y
   Shape shape = shape_of(x);
   for (int k = 0; k < shape.rank; k++)
     if (stands_for(fork, shape.at[k], size_of(y, k))) shape.at[k] = size_of(y, k);
-  if (shapes_equal(shape, shape_of(x))) return x;
-  return view(b, x, shape, identity_index(b->ctx, shape.rank));
+  return reshape(b, x, shape);
 }
 
 typedef struct Joined {

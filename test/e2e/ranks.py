@@ -17,9 +17,8 @@ def agrees(model, *feeds):
     return artifact
 
 
-def graph_of(artifact):
-    cairn("compile", artifact.folder / "model.onnx", "--emit=graph", "-o", artifact.folder / "g")
-    return (artifact.folder / "g").read_text()
+def graph_of(artifact, *flags):
+    return cairn("compile", artifact.folder / "model.onnx", "--emit=graph", "-o", "-", *flags)
 
 
 def squeeze_axis(out, x, axis):
@@ -175,6 +174,15 @@ def test_an_output_has_one_rank():
         refused(partial(artifact.run, {"x": noise(bad, 3)}), "is to run", "compiled for rank")
 
 
+def test_all_outputs_leaves_out_what_has_no_one_rank():
+    model = model_of(
+        """(float[n,4] x) => (float[n,4] y) {
+        s = Squeeze(x)  sum = ReduceSum<keepdims=0>(s)  y = Reshape(s, rows) }""",
+        rows=[-1, 4],
+    )
+    assert 'outputs = ["y", "sum"]' in graph_of(Artifact(model), "--all-outputs")
+
+
 def test_past_the_limit_on_cases():
     model = model_of(
         "(float[a,b,c,d,e,f,g,h] x) => (float y) { s = Squeeze(x)  y = ReduceSum<keepdims=0>(s) }"
@@ -229,6 +237,18 @@ def test_repeat_interleave():
     )
     artifact = agrees(model, {"repeats": np.array([2, 0, 3]), "x": noise(3, 2)})
     assert " if " not in graph_of(artifact)
+
+
+def test_a_shape_that_a_mask_selects():
+    model = model_of(
+        """(float[a,b,c] x) => (float[] y, float[] z) {
+        shape = Shape(x)  kept = Compress(shape, mask)  to = Concat<axis=0>(kept, rest)
+        y = Reshape(x, to)  at = NonZero(mask)  axes = Reshape(at, rest)
+        z = ReduceSum<keepdims=0>(x, axes) }""",
+        mask=np.array([True, False, True]),
+        rest=[-1],
+    )
+    agrees(model, {"x": noise(2, 3, 4)})
 
 
 def test_a_shape_that_a_loop_builds():

@@ -10,7 +10,8 @@ typedef struct Normalized {
 /// Over the axes from `axis` on. `centers` is false for an RMS norm. The bias may be NULL.
 Normalized layer_norm(Builder *b, Value *x, int axis, bool centers, double epsilon, Value *scale,
                       Value *bias);
-/// Of [n, c, space...], with the node's `epsilon`. The scale and the bias broadcast against x.
+/// Of [n, c, space...], with the node's `epsilon`. The scale and the bias are aligned with x, and
+/// have an entry for each channel or for each group.
 Value *group_norm(Node *node, Value *x, const Dim *groups, Value *scale, Value *bias);
 Value *log_softmax(Builder *b, Value *x, int axis);
 /// Applies softmax or a relative along the node's `axis`. Before opset 13, the axes from there on

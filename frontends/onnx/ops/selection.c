@@ -31,8 +31,22 @@ static Value *import_top_k(Node *node) {
 
 // --- Compaction
 
+/// NULL unless the flags are a small constant, as a mask over a shape is.
+static Value *known_positions(Builder *b, const Value *flags) {
+  Dims elements = {0};
+  Ints positions = {0};
+  if (!known_dims(flags, &elements)) return NULL;
+  FOR_EACH (flag, elements) {
+    if (!dim_is_constant(flag)) return NULL;
+    if (flag->constant) PUSH(b->ctx->arena, positions, flag_at);
+  }
+  return list_of_ints(b, positions);
+}
+
 /// Writes every position, and moves on only past the true ones, so it has no branch to mispredict.
 Value *true_positions(Builder *b, Value *flags) {
+  Value *known = known_positions(b, flags);
+  if (known) return known;
   const Dim *size = size_of(flags, 0), *zero = number(b, 0);
   Procedure p = begin_procedure(b, TYPES(tensor_type(b->ctx, I64, SHAPE(size))));
   For each = begin_for(b, LOOP_SERIAL, zero, size, VALUES(scalar(b, I64, 0)));

@@ -15,10 +15,11 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parent.parent / "e2e" / "Inputs"))
 
+import ml_dtypes
 import numpy as np
 import onnx
 from cases import all_tests
-from harness import Failure
+from harness import Failure, with_defaults
 from machines import build_portable, execute
 from onnx import numpy_helper
 
@@ -26,6 +27,10 @@ from onnx import numpy_helper
 RANDOM = re.compile(r"bernoulli|training_dropout(?!_zero_ratio)")
 # These spell LogSoftmax out in steps that lose the digits which they then expect.
 UNSOUND = re.compile(r"logsoftmax_small_log_probability.*_expanded")
+# The specification leaves a float undefined where the integer type cannot hold it.
+NARROWING = re.compile(r"_cast(like)?_FLOAT(16)?_to_U?INT[42]")
+# This one counts taps beyond the padding in its last windows. ONNX Runtime does not, nor does Cairn.
+OVERHANGING = re.compile(r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True")
 # A long sum that cancels leaves rounding noise in proportion to its terms, not to its result.
 CANCELLING = re.compile(r"_dft|_stft|_Conv")
 # Cairn rounds to these types once per operator, and the reference after every step.
@@ -51,11 +56,22 @@ def check_value(test, actual, expected):
         check_tensor(test, actual, expected)
 
 
+def settled_part(test, expected):
+    """The index of the elements that have one right value."""
+    if NARROWING.search(test.name):
+        x = numpy_helper.to_array(onnx.load_tensor(test / "test_data_set_0" / "input_0.pb"))
+        limits = ml_dtypes.iinfo(expected.dtype)
+        return (limits.min <= x) & (x <= limits.max)
+    return np.s_[..., :-1, :-1, :-1] if OVERHANGING.search(test.name) else ...
+
+
 def check_tensor(test, actual, expected):
     got, wanted = (f"{x.dtype}{list(x.shape)}" for x in (actual, expected))
     assert got == wanted, f"got {got}, not {wanted}"
     if RANDOM.search(test.name):
         return
+    part = settled_part(test, expected)
+    actual, expected = actual[part], expected[part]
     if "float" not in expected.dtype.name:
         np.testing.assert_array_equal(actual, expected)
         return
@@ -85,25 +101,11 @@ def hiding_options(graph):
     return options
 
 
-def spell_out_defaults(model):
-    """Some exporters write every attribute, and none may then be refused as unread."""
-    versions = {entry.domain: entry.version for entry in model.opset_import}
-    for node in model.graph.node:
-        if not onnx.defs.has(node.op_type, versions[node.domain], node.domain):
-            continue
-        schema = onnx.defs.get_schema(node.op_type, versions[node.domain], node.domain)
-        given = {attribute.name for attribute in node.attribute}
-        for name, attribute in schema.attributes.items():
-            if name not in given and attribute.default_value.type:
-                node.attribute.append(attribute.default_value)
-    return model
-
-
 def what_to_run(test, options, args, folder):
     model = test / "model.onnx"
     if args.defaults:
         model = Path(folder) / "model.onnx"
-        onnx.save(spell_out_defaults(onnx.load(test / "model.onnx")), model)
+        onnx.save(with_defaults(onnx.load(test / "model.onnx")), model)
     if not args.through_c:
         return [model, *options]
     source, library = Path(folder) / "model.c", Path(folder) / "model.so"

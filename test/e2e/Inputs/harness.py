@@ -15,6 +15,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx import numpy_helper, parser
+from onnxruntime.capi._pybind_state import get_all_operator_schema
 
 LEVELS = ("-O0", "-O1", "-O2")  # -O3 is -O2
 # Narrow vectors with no fused multiply-add get other schedules, and tasks divide unevenly.
@@ -46,6 +47,28 @@ def model_of(text, opset=18, **constants):
     model = parser.parse_model(f"<ir_version: 10, opset_import: [{opsets}]> test {text}")
     for name, value in constants.items():
         model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
+    return model
+
+
+def default_attributes(node, version):
+    if node.domain == "com.microsoft":
+        schemas = [s for s in get_all_operator_schema() if s.domain == node.domain]
+        declared = [a for s in schemas if s.name == node.op_type for a in s.attributes.values()]
+        return [onnx.AttributeProto.FromString(a._default_value) for a in declared]
+    if not onnx.defs.has(node.op_type, version, node.domain):
+        return []
+    schema = onnx.defs.get_schema(node.op_type, version, node.domain)
+    return [attribute.default_value for attribute in schema.attributes.values()]
+
+
+def with_defaults(model):
+    """Some exporters write every attribute, and none may then be refused as unread."""
+    model = onnx.load_from_string(model.SerializeToString())
+    versions = {entry.domain: entry.version for entry in model.opset_import}
+    for node in model.graph.node:
+        given = {attribute.name for attribute in node.attribute}
+        defaults = default_attributes(node, versions.get(node.domain, 0))
+        node.attribute.extend(a for a in defaults if a.type and a.name not in given)
     return model
 
 
@@ -117,7 +140,8 @@ def compare(name, got, wanted, tolerance):
 def check(model, *feeds, flags=(), expected=None, error=2e-5, steps=0, machine=Artifact):
     """One artifact per level must give, for each feed, what is expected or what the peer does.
 
-    So must one for another CPU, on another number of threads.
+    So must one for another CPU, on another number of threads. At -O0 the nodes spell out the
+    defaults of their schemas.
     Floats may be off by `error` times the output's largest value, and integers by `steps`.
     """
     expected = expected or [peer(model).run(None, feed) for feed in feeds]
@@ -125,7 +149,8 @@ def check(model, *feeds, flags=(), expected=None, error=2e-5, steps=0, machine=A
     if machine is Artifact:
         variants.append((["-O2", *OTHER_CPU], OTHER_THREADS))
     for compiling, running in variants:
-        artifact = machine(model, *compiling, "--poison-memory", "--verify-each", *flags)
+        source = with_defaults(model) if compiling == ["-O0"] else model
+        artifact = machine(source, *compiling, "--poison-memory", "--verify-each", *flags)
         for k, (feed, results) in enumerate(zip(feeds, expected, strict=True)):
             for output, got, wanted in zip(
                 model.graph.output, artifact.run(feed, *running), results, strict=True

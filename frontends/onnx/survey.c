@@ -4,11 +4,13 @@
 #include <string.h>
 
 #include "frontends/onnx/importer.h"
+#include "frontends/onnx/omissions.h"
 
 enum { NEWEST_OPSET = 29, FIRST_FORMAT_WITH_OPSETS = 3 };
 
 typedef struct Unsupported {
   const char *description;
+  const Omission *omission; // or NULL
   int count;
 } Unsupported;
 
@@ -45,6 +47,7 @@ static void note_unsupported(Survey *s, const NodeProto *node, int64_t version) 
   if (!entry) {
     entry = NEW(arena, Unsupported);
     entry->description = description;
+    entry->omission = omission_of(node->domain, node->op_type);
     map_put_text(arena, &s->by_description, description, entry);
     PUSH(arena, s->unsupported, entry);
   }
@@ -56,6 +59,11 @@ static void report_unsupported(Survey *s) {
   FOR_EACH (entry, s->unsupported)
     text_printf(&list, "\n  %s: %d node%s", entry->description, entry->count,
                 entry->count == 1 ? "" : "s");
+  for (const Omission *o = omissions; o->domain; o++) {
+    bool applies = false;
+    FOR_EACH (entry, s->unsupported) applies = applies || entry->omission == o;
+    if (applies) text_printf(&list, "\n  %s\n  try: %s", o->reason, o->way_out);
+  }
   fail(s->ctx, NULL, "the model uses %s that Cairn does not support:%s",
        s->unsupported.count == 1 ? "an operator" : "operators", text_string(&list));
 }

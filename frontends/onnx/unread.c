@@ -35,7 +35,7 @@ static const Skip skips[] = {
     SKIP("TopK", "sorted", "Sorted results serve either way"),
     SKIP("TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor",
          "nodes_hitrates nodes_hitrates_as_tensor", "A hint about speed", .domain = ML),
-    SKIP("LinearAttention", "chunk_size", "A hint about speed", .domain = MICROSOFT),
+    SKIP("GatedDeltaNet LinearAttention", "chunk_size", "A hint about speed", .domain = MICROSOFT),
     SKIP("MRotaryEmbedding RotaryEmbedding", "is_packed_batching",
          "It permits a sequence that is longer than the tables", .domain = MICROSOFT),
     SKIP("MatMulBnb4", "training_mode", "It only concerns gradients", .domain = MICROSOFT),
@@ -85,6 +85,7 @@ static const Skip skips[] = {
     SKIP("QEmbedLayerNormalization", "segment_embedding_zero_point", "Only segment ids use it",
          .domain = MICROSOFT, .input = 15),
     SKIP("QMoE", "fc3_expert_weight_bits", "Only a separate fc3 uses it", .domain = MICROSOFT),
+    SKIP("GatedDeltaNet", "gate_activation gate_lower_bound", "Only the gated rules use them", .domain = MICROSOFT),
     SKIP("FusedGemm", "C", "With a beta of 0, it does not count", .domain = MICROSOFT, .input = 2),
     SKIP("GatherBlockQuantized", "bits", "A 4-bit type shows them", .domain = MICROSOFT),
     SKIP("GroupQueryAttention", "rotary_interleaved", "Only do_rotary uses it",
@@ -99,20 +100,13 @@ static const Skip skips[] = {
          .domain = MICROSOFT, .input = 8),
 
     // Options that Cairn lacks, at the value that turns them off.
+    SKIP("CausalConvWithState", "input_channel_offset input_channels state_length state_update_capacity",
+         "They are turned off", .domain = MICROSOFT, .only = "0"),
+    SKIP("CausalConvWithState", "state_channels_last", "It is turned off", .domain = MICROSOFT, .only = "-1"),
     SKIP("MatMulNBits", "weight_prepacked", "The weights have the plain layout",
          .domain = MICROSOFT, .only = "0"),
     {0},
 };
-
-static bool has_word(const char *words, const char *word) {
-  size_t length = strlen(word);
-  for (const char *at = words; *at; at += *at == ' ') {
-    size_t span = strcspn(at, " ");
-    if (span == length && !memcmp(at, word, length)) return true;
-    at += span;
-  }
-  return false;
-}
 
 static bool is_for(const Skip *skip, const Operator *row) {
   return !skip->operators ||

@@ -56,3 +56,13 @@ char *trimmed(Arena *arena, const char *begin, const char *end) {
   while (begin < end && strchr(" \t\r\n", end[-1])) end--;
   return arena_copy_text(arena, begin, (size_t)(end - begin));
 }
+
+bool has_word(const char *words, const char *word) {
+  size_t length = strlen(word);
+  for (const char *at = words; *at; at += *at == ' ') {
+    size_t span = strcspn(at, " ");
+    if (span == length && !memcmp(at, word, length)) return true;
+    at += span;
+  }
+  return false;
+}

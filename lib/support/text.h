@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdarg.h>
+#include <stdbool.h>
 
 #include "support/arena.h"
 
@@ -27,5 +28,8 @@ const char *text_string(const Text *text);
 
 /// A copy of [begin, end) without the white space around it.
 char *trimmed(Arena *arena, const char *begin, const char *end);
+
+/// Whether `word` is one of these, which have spaces between them.
+bool has_word(const char *words, const char *word);
 
 const char *arena_printf(Arena *arena, const char *pattern, ...) PRINTF_LIKE(2, 3);

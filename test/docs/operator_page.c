@@ -1,9 +1,11 @@
 // Prints docs/operators.md from the importer's tables, and what they lack of the schemas.
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "frontends/onnx/node.h"
+#include "frontends/onnx/omissions.h"
 
 typedef struct Family {
   const char *name;
@@ -34,7 +36,8 @@ static const char *inputs_past(const char *inputs, int most) {
   return *inputs ? inputs : NULL;
 }
 
-/// The operators that have a schema and no row, and the inputs that a row has no room for.
+/// The operators that have a schema and no row here or among the omissions, and the inputs that a
+/// row has no room for.
 static void print_left_out(const char *domain) {
   enum { LONGEST = 4096 };
   FILE *schemas = fopen(SCHEMAS, "r");
@@ -50,7 +53,7 @@ static void print_left_out(const char *domain) {
       continue;
     const Operator *row = row_named(domain, name);
     const char *past = row ? inputs_past(inputs, row->most_inputs) : NULL;
-    if ((row && !past) || !strcmp(name, last)) continue;
+    if ((row ? !past : omission_of(domain, name) != NULL) || !strcmp(name, last)) continue;
     printf("%s%s", count++ ? ", " : "\nLeft out: ", name);
     if (past) printf("'s inputs from `%.*s` on", (int)strcspn(past, " ?*"), past);
     memcpy(last, name, sizeof last);
@@ -73,6 +76,16 @@ static void print_domain(const char *domain) {
   print_left_out(domain);
 }
 
+static void print_omissions(void) {
+  puts("\n## Also left out\n\n| Operators | Why | Way out |\n|---|---|---|");
+  for (const Omission *o = omissions; o->domain; o++) {
+    printf("| ");
+    if (!o->operators) printf("All of %s", o->domain);
+    for (const char *c = o->operators; c && *c; c++) printf(*c == ' ' ? ",%c" : "%c", *c);
+    printf(" | %s | %c%s |\n", o->reason, toupper(*o->way_out), o->way_out + 1);
+  }
+}
+
 int main(void) {
   static const char *const domains[] = {"ai.onnx", MICROSOFT, ML, "ai.onnx.preview",
                                         "ai.onnx.preview.training"};
@@ -87,5 +100,6 @@ int main(void) {
       "that are not supported, and [Adding an operator](adding-an-operator.md) says how to make\n"
       "this page again.");
   for (int k = 0; k < COUNT_OF(domains); k++) print_domain(domains[k]);
+  print_omissions();
   return EXIT_SUCCESS;
 }

@@ -84,3 +84,19 @@ def test_dilated_causal_convolution_with_its_channels_last():
         u=noise(6),
     )
     check(model, {"x": noise(2, 5, 2, 3), "past": noise(2, 4, 2, 3)})
+
+
+def test_gated_delta_net_in_each_layout():
+    model = model_of(
+        """(float[b,s,2,4] q, float[b,s,4,3] v, float[b,s,4] g, float[t,28] packed, float[t,4,4] wide,
+            float[t,4] rate, float[b,4,3,4] past) => (float[] y, float[] z, float[] present) {
+        y = com.microsoft.GatedDeltaNet<gate_activation="softplus", beta_activation="sigmoid",
+            qk_l2_norm=1>(q, q, v, "", g, g, "", u, u)
+        z, present = com.microsoft.GatedDeltaNet<gate_activation="kda", scale=0.3>(packed, "", "", "",
+            wide, rate, past, u, bias) }""",
+        u=noise(4),
+        bias=noise(16),
+    )
+    feed = {"q": noise(2, 5, 2, 4) / 1e5, "v": noise(2, 5, 4, 3), "g": noise(2, 5, 4)}
+    packed = {"packed": noise(10, 28) / 2, "wide": noise(10, 4, 4), "rate": noise(10, 4)}
+    check(model, {**feed, **packed, "past": noise(2, 4, 3, 4)})

@@ -85,7 +85,8 @@ static const Skip skips[] = {
     SKIP("QEmbedLayerNormalization", "segment_embedding_zero_point", "Only segment ids use it",
          .domain = MICROSOFT, .input = 15),
     SKIP("QMoE", "fc3_expert_weight_bits", "Only a separate fc3 uses it", .domain = MICROSOFT),
-    SKIP("GatedDeltaNet", "gate_activation gate_lower_bound", "Only the gated rules use them", .domain = MICROSOFT),
+    SKIP("GatedDeltaNet", "gate_activation gate_lower_bound", "Only the gated rules use them",
+         .domain = MICROSOFT),
     SKIP("FusedGemm", "C", "With a beta of 0, it does not count", .domain = MICROSOFT, .input = 2),
     SKIP("GatherBlockQuantized", "bits", "A 4-bit type shows them", .domain = MICROSOFT),
     SKIP("GroupQueryAttention", "rotary_interleaved", "Only do_rotary uses it",
@@ -100,9 +101,11 @@ static const Skip skips[] = {
          .domain = MICROSOFT, .input = 8),
 
     // Options that Cairn lacks, at the value that turns them off.
-    SKIP("CausalConvWithState", "input_channel_offset input_channels state_length state_update_capacity",
+    SKIP("CausalConvWithState",
+         "input_channel_offset input_channels state_length state_update_capacity",
          "They are turned off", .domain = MICROSOFT, .only = "0"),
-    SKIP("CausalConvWithState", "state_channels_last", "It is turned off", .domain = MICROSOFT, .only = "-1"),
+    SKIP("CausalConvWithState", "state_channels_last", "It is turned off", .domain = MICROSOFT,
+         .only = "-1"),
     SKIP("MatMulNBits", "weight_prepacked", "The weights have the plain layout",
          .domain = MICROSOFT, .only = "0"),
     {0},

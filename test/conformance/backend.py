@@ -29,7 +29,7 @@ RANDOM = re.compile(r"bernoulli|training_dropout(?!_zero_ratio)")
 UNSOUND = re.compile(r"logsoftmax_small_log_probability.*_expanded")
 # The specification leaves a float undefined where the integer type cannot hold it.
 NARROWING = re.compile(r"_cast(like)?_FLOAT(16)?_to_U?INT[42]")
-# This one counts taps beyond the padding in its last windows. ONNX Runtime does not, nor does Cairn.
+# This one counts taps beyond the padding in its last windows. ONNX Runtime does not.
 OVERHANGING = re.compile(r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True")
 # A long sum that cancels leaves rounding noise in proportion to its terms, not to its result.
 CANCELLING = re.compile(r"_dft|_stft|_Conv")

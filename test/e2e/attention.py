@@ -28,7 +28,8 @@ def test_rows_that_see_no_key_are_zero():
 
 def test_a_nan_is_not_taken_for_a_hidden_row():
     model = model_of(
-        "(float[1,1,2,4] q, float[1,1,2,4] k) => (float[] y) { y = Attention<is_causal=1>(q, k, k) }",
+        """(float[1,1,2,4] q, float[1,1,2,4] k) => (float[] y) {
+        y = Attention<is_causal=1>(q, k, k) }""",
         23,
     )
     q = noise(1, 1, 2, 4)
@@ -88,12 +89,13 @@ def test_dilated_causal_convolution_with_its_channels_last():
 
 def test_gated_delta_net_in_each_layout():
     model = model_of(
-        """(float[b,s,2,4] q, float[b,s,4,3] v, float[b,s,4] g, float[t,28] packed, float[t,4,4] wide,
-            float[t,4] rate, float[b,4,3,4] past) => (float[] y, float[] z, float[] present) {
+        """(float[b,s,2,4] q, float[b,s,4,3] v, float[b,s,4] g, float[t,28] packed,
+            float[t,4,4] wide, float[t,4] rate, float[b,4,3,4] past)
+        => (float[] y, float[] z, float[] present) {
         y = com.microsoft.GatedDeltaNet<gate_activation="softplus", beta_activation="sigmoid",
             qk_l2_norm=1>(q, q, v, "", g, g, "", u, u)
-        z, present = com.microsoft.GatedDeltaNet<gate_activation="kda", scale=0.3>(packed, "", "", "",
-            wide, rate, past, u, bias) }""",
+        z, present = com.microsoft.GatedDeltaNet<gate_activation="kda", scale=0.3>(packed,
+            "", "", "", wide, rate, past, u, bias) }""",
         u=noise(4),
         bias=noise(16),
     )

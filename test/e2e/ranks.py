@@ -84,7 +84,8 @@ def test_a_shape_that_is_read_in_each_case():
     model = model_of(
         f"""(float[n,4] x) => (float[?,?] y) {{
         {squeeze_axis("s", "x", 0)}
-        shape = Shape(s)  rank = Size(shape)  last = Sub(rank, one)  ones = ConstantOfShape<value = float[1] {{1}}>(shape)
+        shape = Shape(s)  rank = Size(shape)  last = Sub(rank, one)
+        ones = ConstantOfShape<value = float[1] {{1}}>(shape)
         sums = CumSum(ones, last)  y = Reshape(sums, rows) }}""",
         one=np.int64(1),
         rows=[-1, 4],
@@ -144,8 +145,9 @@ def test_ranks_that_leave_a_loop():
 def test_a_carried_value_keeps_its_rank():
     model = model_of(
         f"""(int64 trips, float[1,2] x) => (float[?,2] y) {{
-        y = Loop(trips, go, x) <body = g (int64 i, bool c, float[?,2] a) => (bool more, float[] b) {{
-          more = Identity(c)  longer = Concat<axis=0>(a, a)  {squeeze_axis("b", "longer", 0)} }}> }}""",
+        y = Loop(trips, go, x) <body = g (int64 i, bool c, float[?,2] a)
+          => (bool more, float[] b) {{ more = Identity(c)  longer = Concat<axis=0>(a, a)
+          {squeeze_axis("b", "longer", 0)} }}> }}""",
         go=np.True_,
     )
     agrees(model, {"trips": np.array(2), "x": noise(1, 2)})
@@ -206,12 +208,16 @@ def test_other_lists_of_unknown_length():
     model = model_of(
         """(float[4,5] x, int64[?] starts, int64[?] ends, int64[?] pads, int64[2,?] at)
             => (float[?,?] y, float[?] z) {
-        s = Slice(x, starts, ends)  y = Pad(s, pads)  g = GatherND(x, at)  z = Reshape(g, flat) }""",
+        s = Slice(x, starts, ends)  y = Pad(s, pads)
+        g = GatherND(x, at)  z = Reshape(g, flat) }""",
         flat=[-1],
     )
     lists = ([1], [3], [1, 0, 0, 2], [[3], [0]]), ([0, 2], [2, 9], [0, 1, 1, 0], [[1, 2], [3, 4]])
     names = "starts", "ends", "pads", "at"
-    agrees(model, *({"x": noise(4, 5), **dict(zip(names, map(np.array, a)))} for a in lists))
+    agrees(
+        model,
+        *({"x": noise(4, 5), **dict(zip(names, map(np.array, a), strict=True))} for a in lists),
+    )
 
 
 def test_a_shape_of_unknown_length():

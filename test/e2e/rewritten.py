@@ -91,14 +91,17 @@ def test_a_convolutional_network():
 
 
 def test_a_graph_for_one_processor_is_refused_with_a_way_out():
-    model = model_of("(float[1,16,4,4] x) => (float[] y) { y = com.microsoft.nchwc.ReorderInput(x) }")
+    model = model_of(
+        "(float[1,16,4,4] x) => (float[] y) { y = com.microsoft.nchwc.ReorderInput(x) }"
+    )
     refused(lambda: Artifact(model), "ReorderInput", "try:", "ORT_ENABLE_EXTENDED")
 
 
 def test_recurrent_layers():
     model = model_of(
         """(float[t,b,8] x) => (float[t,1,b,8] y) {
-        all = LSTM<hidden_size=8>(x, w, r)  h = Squeeze(all, one)  y = GRU<hidden_size=8>(h, v, v) }""",
+        all = LSTM<hidden_size=8>(x, w, r)  h = Squeeze(all, one)
+        y = GRU<hidden_size=8>(h, v, v) }""",
         w=noise(1, 32, 8) / 2,
         r=noise(1, 32, 8, seed=1) / 2,
         v=noise(1, 24, 8) / 2,
@@ -120,9 +123,11 @@ def encoder():
         nodes += f"""{name}1 = MatMul(x, w{name})  {name}2 = Add(b{name}, {name}1)
         {name}3 = Reshape({name}2, heads)  {name} = Transpose<perm=[{order}]>({name}3) """
         constants |= {f"w{name}": noise(32, 32, seed=k) / 6, f"b{name}": noise(32, seed=k)}
-    nodes += """s1 = MatMul(q, k)  s2 = Div(s1, four)  s3 = Add(s2, penalty)  p = Softmax<axis=3>(s3)
+    nodes += """s1 = MatMul(q, k)  s2 = Div(s1, four)  s3 = Add(s2, penalty)
+        p = Softmax<axis=3>(s3)
         c1 = MatMul(p, v)  c2 = Transpose<perm=[0,2,1,3]>(c1)  c3 = Reshape(c2, joined)
-        o1 = MatMul(c3, wo)  o2 = Add(bo, o1)  o3 = Add(o2, x)  h = LayerNormalization(o3, scale, shift)
+        o1 = MatMul(c3, wo)  o2 = Add(bo, o1)  o3 = Add(o2, x)
+        h = LayerNormalization(o3, scale, shift)
         u1 = MatMul(h, wu)  u = Add(bu, u1)  g1 = Div(u, root)  g2 = Erf(g1)  g3 = Add(g2, unit)
         g4 = Mul(u, g3)  g = Mul(g4, half)  d1 = MatMul(g, wd)  d2 = Add(bd, d1)  d3 = Add(d2, h)
         y = LayerNormalization(d3, scale, shift)"""
@@ -146,7 +151,7 @@ def test_a_transformer():
     fused_feed = narrow if fused.graph.input[0].type.tensor_type.elem_type == 6 else feed
     check_rewritten(fused, fused_feed, "Attention EmbedLayerNormalization SkipLayerNormalization")
     check_rewritten(dynamic(fused), fused_feed, "QAttention QEmbedLayerNormalization", 0.02)
-    check_rewritten(saved(model), feed, "BiasGelu SkipLayerNormalization")
+    check_rewritten(saved(model), feed, "BiasGelu FusedMatMul")
     check_rewritten(saved(dynamic(model)), feed, "DynamicQuantizeMatMul MatMulIntegerToFloat", 0.02)
     check_rewritten(static(model, feed, "QOperator"), feed, "QLinearMatMul QLinearSoftmax", 0.02)
     check_rewritten(four_bits(model), feed, "MatMulNBits GatherBlockQuantized")

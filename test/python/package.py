@@ -92,9 +92,7 @@ def test_the_backend_passes_onnxs_runner():
     import onnx.backend.test
 
     runner = onnx.backend.test.BackendTest(cairn.backend, __name__)
-    kinds = (
-        "relu|sequence_insert_at_back|identity_opt|string_concat|cast_INT4_to_(INT8|FLOAT)"
-    )
+    kinds = "relu|sequence_insert_at_back|identity_opt|string_concat|cast_INT4_to_(INT8|FLOAT)"
     runner.include(f"^test_({kinds}|cast_FLOAT_to_BFLOAT16)_cpu$")
     outcome = unittest.TestResult()
     runner.test_suite.run(outcome)

@@ -92,7 +92,7 @@ def test_masks_and_windows_stay_in_the_kernel_of_attention():
             f"(float[b,4,s,32] x, bool[b,1,s,s] seen, int64[b] n) => (float[] y) {{ y = {node} }}",
             25,
         )
-        stored = re.findall(r"graph.kernel.*", emitted(model, "graph"))
+        stored = re.findall(r"graph.kernel.*", emitted(model, "kernel"))
         assert stored and not any("s, s]" in line for line in stored), stored
 
 

@@ -65,7 +65,8 @@ static Value *import_linear_attention(Node *node) {
   Value *values = split_heads(b, tokens_input(node, VALUE), heads);
   Value *decay =
       rule.decays ? unary(b, OP_EXP, split_heads(b, tokens_input(node, DECAY), heads)) : NULL;
-  Value *beta = rule.corrects ? unsqueeze(b, move_axis(b, tokens_input(node, BETA), 2, 1), 3) : NULL;
+  Value *beta =
+      rule.corrects ? unsqueeze(b, move_axis(b, tokens_input(node, BETA), 2, 1), 3) : NULL;
   Shape shape = SHAPE(size_of(queries, 0), heads, size_of(queries, 3), size_of(values, 3));
   Element element = element_of(input(node, QUERY));
   Value *past = has_input(node, PAST) ? with_shape(b, input(node, PAST), shape, "the state")
@@ -148,10 +149,14 @@ static Value *import_delta_net(Node *node) {
     state = move_axis(b, input_of_rank(node, FIRST_STATE, 4), 2, 3);
   } else {
     Value *value = input_of_rank(node, VALUE, 4);
-    state = filled(b, F32, SHAPE(size_of(value, 0), size_of(value, 2), size_of(query, -1), size_of(value, 3)), 0);
+    state = filled(
+        b, F32, SHAPE(size_of(value, 0), size_of(value, 2), size_of(query, -1), size_of(value, 3)),
+        0);
   }
-  Shape shape = shape_of(state), tokens = shape_slice(shape_of(query), 0, token_axes), front = tokens;
-  if (token_axes == 1) front = SHAPE(shape.at[0], exact_share(b, tokens.at[0], shape.at[0], "tokens"));
+  Shape shape = shape_of(state), tokens = shape_slice(shape_of(query), 0, token_axes),
+        front = tokens;
+  if (token_axes == 1)
+    front = SHAPE(shape.at[0], exact_share(b, tokens.at[0], shape.at[0], "tokens"));
   Heads h = delta_heads(node, front, token_axes, shape);
   Value *decay = NULL, *beta = NULL;
   if (rule.decays) {
@@ -159,7 +164,8 @@ static Value *import_delta_net(Node *node) {
     decay = unary(b, OP_EXP, log_decay(node, decay));
   }
   if (rule.corrects) beta = split_heads(b, by_token(node, RATE, front, token_axes), shape.at[1]);
-  if (choice_attribute(node, "beta_activation", CHOICES("none", "sigmoid")) && beta) beta = sigmoid(b, beta);
+  if (choice_attribute(node, "beta_activation", CHOICES("none", "sigmoid")) && beta)
+    beta = sigmoid(b, beta);
   if (has_failed(node)) return state;
 
   Values results = recur(b, h, decay, beta, state, false);

@@ -146,6 +146,13 @@ Procedure begin_procedure(Builder *b, Types tensors) {
   return procedure;
 }
 
+Value *is_in_place(Builder *b, Value *x, int axis) {
+  if (b->ctx->failed) return b->ctx->poison;
+  Value *flag = emit_value(b, OP_IN_PLACE, VALUES(x), NO_DIMS, scalar_type(b->ctx, BOOL));
+  if (axis) set_int(flag->op, "axis", axis);
+  return flag;
+}
+
 Values end_procedure(Builder *b, Procedure *procedure, Dims counts, Dims limits) {
   Op *op = procedure->op;
   emit(b, OP_YIELD, NO_VALUES, counts);

@@ -87,5 +87,7 @@ typedef struct Procedure {
   Dims counts;    // after `end_procedure`, the counts as the outside sees them
 } Procedure;
 Procedure begin_procedure(Builder *b, Types tensors);
+/// See OP_IN_PLACE. The axis is 0 if the shapes are the same.
+Value *is_in_place(Builder *b, Value *x, int axis);
 /// Each of `counts` lies between 0 and its entry in `limits`. Returns the tensors.
 Values end_procedure(Builder *b, Procedure *procedure, Dims counts, Dims limits);

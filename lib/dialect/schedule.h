@@ -14,6 +14,9 @@
   X(height, 14)           /* rows of the register tile */                                          \
   X(vectors, 256)         /* and its width */                                                      \
   X(value_vectors, 4)     /* the width of attention's second product */                            \
+  X(query_vectors, 4)     /* the width of its panels of queries, where those lie along the lanes */ \
+  X(key_block, 1024)      /* keys that its running softmax takes at once */ \
+  X(heads, 16)            /* that read their shared keys together */ \
   X(strip, 16)            /* neighbours that `depthwise` and `thin` take at once */                \
   X(thin_rows, 8)         /* up to this many rows at run time, a matmul does as `thin` does */     \
   X(sum_block, 1 << 20)   /* sums of each vector that `thin` keeps in the cache */                 \

@@ -233,6 +233,20 @@ static bool verify_procedure(const Op *op) {
                            (Values){op->results.items, symbols, 0}, end->dims, end->operands);
 }
 
+static bool verify_in_place(const Op *op) {
+  const Op *procedure = parent_op(op);
+  if (procedure->kind != OP_PROCEDURE || body_of(procedure)->args.count != 1)
+    return invalid(op, "belongs in a procedure that fills one tensor");
+  if (!check_axis(op, get_int(op, "axis"))) return false;
+  const Value *buffer = arg(body_of(procedure), 0);
+  Shape shape = shape_of(buffer);
+  int axis = (int)get_int(op, "axis");
+  if (axis) shape.at[axis] = size_of(operand(op, 0), axis);
+  return check_agrees(op, "operand", operand_type(op, 0),
+                      tensor_type(op->ctx, element_of(buffer), shape)) &&
+         check_scalar(op, "result", result_type(op, 0), BOOL);
+}
+
 static bool verify_kernel(const Op *op) {
   if (body_of(op)->args.count) return invalid(op, "takes no arguments");
   const Op *end = check_terminator(body_of(op), OP_YIELD);
@@ -244,7 +258,7 @@ static bool verify_kernel(const Op *op) {
 static bool check_tensors(const Op *op) {
   FOR_EACH (value, op->operands)
     if (!check_kind(op, "operand", value->type, TYPE_TENSOR)) return false;
-  if (op->kind == OP_EXTRACT) return true;
+  if (op->kind == OP_EXTRACT || op->kind == OP_IN_PLACE) return true;
   int symbols = op->info->results == ANY ? count_symbols(op->results) : 0;
   for (int k = symbols; k < op->results.count; k++)
     if (!check_kind(op, "result", result_type(op, k), TYPE_TENSOR)) return false;
@@ -285,6 +299,7 @@ bool verify_graph_op(Op *op) {
   case OP_CONCAT: return verify_concat(op);
   case OP_GENERATE: return verify_generate(op);
   case OP_PROCEDURE: return verify_procedure(op);
+  case OP_IN_PLACE: return verify_in_place(op);
   case OP_REDUCE: return verify_reduce(op);
   case OP_SOFTMAX: return verify_softmax(op);
   case OP_MATMUL: return verify_matmul(op);

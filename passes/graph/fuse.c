@@ -57,7 +57,26 @@ static Value *materialize(Fusion *fusion, Op *user, Value *value) {
   return stored;
 }
 
+static bool is_repeated(const Value *x) { return defined_by(x, OP_VIEW) && may_repeat(x->op); }
+
+/// A comparison of rows with columns, such as the mask that all of a decoder's layers use, is
+/// cheaper to compute for each user than to store.
+static void unshare_comparison(Op *op) {
+  if ((op->kind != OP_LT && op->kind != OP_LE) || !is_repeated(operand(op, 0)) ||
+      !is_repeated(operand(op, 1)))
+    return;
+  Ops users = {0};
+  FOR_EACH (user, result(op, 0)->users)
+    if (user->kind == OP_SELECT && user->parent == op->parent && operand(user, 0) == result(op, 0))
+      PUSH(op->ctx->arena, users, user);
+  for (int k = 1; k < users.count; k++) {
+    Builder b = builder_before(users.items[k]);
+    set_operand(users.items[k], 0, result(clone_op(&b, op, &(Mapping){.ctx = op->ctx}), 0));
+  }
+}
+
 static void prepare_region(Fusion *fusion) {
+  FOR_OPS (op, fusion->region) unshare_comparison(op);
   Op *rest = NULL; // constants go before it, so that they hold no kernel back
   FOR_OPS (op, fusion->region) {
     if (op->kind == OP_DATA && rest) op_insert(op, fusion->region, rest);

@@ -1,9 +1,12 @@
 // Emits the schedule `attention`: (f(Q Kᵀ)) V.
 //
+// Where f is a softmax, running.h has faster ways. This file has the one for any f.
+//
 // A task packs one head's Kᵀ and V, and then takes its queries a few tiles of rows at a time, which
 // share each panel that is read. The scores of those rows never leave the cache. Nothing here knows
 // that f is a softmax, so masks, scales and guards of any spelling come along.
 #include "passes/lower/microkernel.h"
+#include "passes/lower/running.h"
 #include "passes/lower/sides.h"
 #include "passes/lower/tasks.h"
 #include "passes/schedule/contraction.h"
@@ -170,8 +173,9 @@ static void emit_task(Attention *a, const Tasks *tasks) {
   Builder *b = &a->l->b;
   a->rows = alloc_buffer(b, element_of(result(a->first, 0)),
                          SHAPE(dim_mul_int(a->block_size, a->tile.height), a->row_length));
-  Value *few = a->queries.buffer ? holds_le(b, a->query_count, number(b, THIN_ROWS))
-                                 : constant_bool(b, true);
+  Value *few = a->queries.buffer && !a->l->schedule.few_rows
+                   ? holds_le(b, a->query_count, number(b, THIN_ROWS))
+                   : constant_bool(b, !a->queries.buffer);
   Op *branch = begin_if(b, few);
   if (!is_uniformly(few, 0)) emit_untiled(a);
   begin_else(b, branch, NO_VALUES);
@@ -179,11 +183,10 @@ static void emit_task(Attention *a, const Tasks *tasks) {
   end_if(b, branch, NO_VALUES);
 }
 
-void emit_attention(Lowering *l, const LoopBody *body) {
+static void emit_whole_rows(Lowering *l, const LoopBody *body, const LoopBody *mixing) {
   Builder *b = &l->b;
   const Schedule *s = &l->schedule;
-  LoopBody mixing = body_from(later_anchor(body->domain.root));
-  Attention a = {l, body, &mixing, .first = body->domain.root, .second = mixing.domain.root};
+  Attention a = {l, body, mixing, .first = body->domain.root, .second = mixing->domain.root};
   Shape shape = body->domain.shape;
   a.queries = strided_operand(b, operand(a.first, 0));
   a.query_count = shape.at[shape.rank - 2];
@@ -209,4 +212,21 @@ void emit_attention(Lowering *l, const LoopBody *body) {
   a.head = tasks.at;
   emit_task(&a, &tasks);
   end_tasks(b, &tasks);
+}
+
+void emit_attention(Lowering *l, const LoopBody *body) {
+  Builder *b = &l->b;
+  LoopBody mixing = body_from(later_anchor(body->domain.root));
+  if (!l->schedule.few_rows) {
+    emit_whole_rows(l, body, &mixing);
+    return;
+  }
+  Running r = open_running(l, body, &mixing);
+  Value *few = holds_le(b, r.rows.at[r.rows.rank - 1], number(b, l->schedule.few_rows));
+  Op *branch = begin_if(b, few);
+  if (!is_uniformly(few, 0)) emit_split_keys(&r);
+  begin_else(b, branch, NO_VALUES);
+  if (!is_uniformly(few, 1) && l->schedule.query_vectors) emit_query_panels(&r);
+  if (!is_uniformly(few, 1) && !l->schedule.query_vectors) emit_whole_rows(l, body, &mixing);
+  end_if(b, branch, NO_VALUES);
 }

@@ -53,8 +53,13 @@ static void bufferize_op(Bufferizer *z, Op *op) {
     replace_op(op, subview(&b, operand(op, 0), number(&b, 0), buffer_for(result(op, 0)->type)));
     break;
   case OP_EXTRACT: replace_op(op, load(&b, operand(op, 0), shape_of_dims(op->dims))); break;
+  case OP_PROCEDURE: {
+    Values places = place_results(z, op);
+    answer_in_place(z, op, places);
+    call_kernel(z, op, places);
+    break;
+  }
   case OP_KERNEL:
-  case OP_PROCEDURE:
     if (plain_concat(op))
       copy_parts(z, op, place_results(z, op).items[0]);
     else

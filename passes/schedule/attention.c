@@ -1,4 +1,6 @@
 // The schedule `attention`: two matmuls with work on rows between them, (f(Q Kᵀ)) V.
+#include "ir/remark.h"
+#include "passes/schedule/softmax_rows.h"
 #include "passes/schedule/tile_shape.h"
 #include "support/integer.h"
 
@@ -15,6 +17,92 @@ static const char *objection(const Site *site) {
   return NULL;
 }
 
+// --- A running softmax
+
+enum { FEW_QUERIES = 6, KEY_BLOCK = 64, QUERY_VECTORS = 3, TALLEST = 8, LARGEST_HEAD = 512 };
+
+static const char *why_not_running(const Domain *scores, const Op *second) {
+  const Dim *sizes[] = {size_of(operand(scores->root, 0), -1), size_of(result(second, 0), -1)};
+  if (element_of(result(second, 0)) != F32 || element_of(result(scores->root, 0)) != F32)
+    return "it is not in f32";
+  for (int k = 0; k < COUNT_OF(sizes); k++)
+    if (!dim_is_constant(sizes[k]) || sizes[k]->constant < 1 || sizes[k]->constant > LARGEST_HEAD)
+      return "the size of its heads is not fixed, or is too large";
+  return read_softmax_rows(scores, second, &(SoftmaxRows){0}) ? NULL
+                                                              : "its rows are not a plain softmax";
+}
+
+/// Whether the element at `position` is the same for all values of `variable`.
+static bool is_same_along(Value *tensor, Index position, const Dim *variable) {
+  Access x = trace_access(tensor, position);
+  if (!has_trait(x.tensor->op, ELEMENTWISE))
+    return defined_by(x.tensor, OP_CONSTANT) || !shape_uses(x.position, variable);
+  FOR_EACH (value, x.tensor->op->operands)
+    if (!is_same_along(value, x.position, variable)) return false;
+  return true;
+}
+
+static bool is_shared_by(Value *side, int64_t heads) {
+  Context *ctx = side->type->ctx;
+  int axis = rank_of(side) - 3;
+  const Dim *all = size_of(side, axis);
+  if (!dim_is_constant(all) || all->constant % heads) return false;
+  Index at = variable_index(ctx, shape_of(side));
+  Index split = variable_index(ctx, shape_of_ints(ctx, INTS(all->constant / heads, heads)));
+  at.at[axis] = dim_add(dim_mul_int(split.at[0], heads), split.at[1]);
+  return is_same_along(side, at, split.at[1]);
+}
+
+static int64_t sharing_heads(const Site *site, const Op *second) {
+  int64_t heads = given_or(site->given.heads, max_int(site->target.registers / 2 - 1, 1));
+  if (rank_of(result(second, 0)) < 3) return 1;
+  while (heads > 1 &&
+         !(is_shared_by(operand(site->op, 1), heads) && is_shared_by(operand(second, 1), heads)))
+    heads--;
+  return heads;
+}
+
+/// With the queries along the lanes, a bias for each query and key would have to be gathered.
+static bool reads_bias(const Op *first, Value *tensor, Index position, Index variables, int depth) {
+  enum { DEEPEST = 8 };
+  Access x = trace_access(tensor, position);
+  const Op *op = x.tensor->op;
+  const Dim *query = variables.at[variables.rank - 2], *key = variables.at[variables.rank - 1];
+  if (op == first || dim_is_constant(query) || dim_is_constant(key) ||
+      !shape_uses(x.position, query) || !shape_uses(x.position, key))
+    return false;
+  if (!has_trait(op, ELEMENTWISE) || depth > DEEPEST)
+    return op->kind != OP_CONSTANT && !(op->kind == OP_GENERATE && is_recomputed(op));
+  FOR_EACH (value, op->operands)
+    if (reads_bias(first, value, x.position, variables, depth + 1)) return true;
+  return false;
+}
+
+static bool is_read(Value *tensor) { return defined_by(source_tensor(tensor), OP_READ); }
+
+static void propose_running(const Site *site, const Op *second, Schedule *s) {
+  const Schedule *given = &site->given;
+  Domain scores = follow_root(site->op);
+  const char *objection = why_not_running(&scores, second);
+  if (objection) {
+    remark(site->op, "takes whole rows of scores, and no running softmax: %s", objection);
+    return;
+  }
+  s->few_rows = given_or(given->few_rows, FEW_QUERIES);
+  s->key_block = given_or(given->key_block, KEY_BLOCK);
+  s->heads = sharing_heads(site, second);
+  SoftmaxRows rows;
+  read_softmax_rows(&scores, second, &rows);
+  if (!is_read(operand(site->op, 1)) || !is_read(operand(second, 1)) ||
+      reads_bias(site->op, rows.scores, scores.variables, scores.variables, 0))
+    return;
+  s->query_vectors = given_or(given->query_vectors, QUERY_VECTORS);
+  int64_t fit = (site->target.registers - 1) / s->query_vectors - 1;
+  s->height = max_int(min_int(given_or(given->height, TALLEST), fit), 1);
+}
+
+// --- Candidates
+
 static void propose(const Site *site, Candidates *candidates) {
   const Schedule *given = &site->given;
   const Value *scores = result(site->op, 0), *y = result(later_anchor(site->op), 0);
@@ -30,6 +118,7 @@ static void propose(const Site *site, Candidates *candidates) {
   s.cached = given_or(given->cached, site->target.l2_bytes / 2 / element_bytes(element_of(y)));
   s.task_rows = given_or(given->task_rows, TILES_TO_AMORTIZE_PACKING * s.height);
   s.tasks = given_or(given->tasks, TASKS_PER_WORKER);
+  propose_running(site, later_anchor(site->op), &s);
   PUSH(site->op->ctx->arena, *candidates, s);
 }
 

@@ -114,11 +114,15 @@ static Value *import_gather_nd(Node *node) {
 // --- Scatters
 
 /// A procedure whose result starts as a copy of x.
+static void copy_into(Builder *b, Value *x, Value *buffer) {
+  Nest copy = begin_nest(b, LOOP_INDEPENDENT, shape_of(x), NO_VALUES);
+  store(b, extract(b, x, copy.index), buffer, copy.index);
+  end_nest(b, &copy, NO_VALUES);
+}
+
 static Procedure begin_update(Builder *b, Value *x) {
   Procedure p = begin_procedure(b, TYPES(x->type));
-  Nest copy = begin_nest(b, LOOP_INDEPENDENT, shape_of(x), NO_VALUES);
-  store(b, extract(b, x, copy.index), p.buffers.items[0], copy.index);
-  end_nest(b, &copy, NO_VALUES);
+  copy_into(b, x, p.buffers.items[0]);
   return p;
 }
 
@@ -290,7 +294,10 @@ static Value *import_tensor_scatter(Node *node) {
                                      : filled(b, I64, batch, 0);
   if (has_failed(node)) return cache;
 
-  Procedure p = begin_update(b, cache);
+  Procedure p = begin_procedure(b, TYPES(cache->type));
+  Op *is_apart = begin_if(b, unary(b, OP_NOT, is_in_place(b, cache, 0)));
+  copy_into(b, cache, p.buffers.items[0]);
+  end_if(b, is_apart, NO_VALUES);
   Nest rows = begin_nest(b, LOOP_SERIAL, shape_slice(shape_of(update), 0, axis + 1), NO_VALUES);
   const Dim *start = bind(b, extract(b, starts, SHAPE(rows.index.at[0])));
   if (!wraps)

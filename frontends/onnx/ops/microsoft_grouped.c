@@ -153,22 +153,69 @@ static const Dim *entry(Builder *b, Value *list, const Dim *row) {
   return list ? bind(b, extract(b, list, SHAPE(row))) : number(b, 0);
 }
 
-/// `length` rows of the sequence from `origin` on: the past, then the fresh ones, then zeros.
+/// An element of the sequence from `origin` on: the past, then the fresh rows, then zeros.
+static Value *cache_element(const Step *s, Value *past, Value *fresh, Value *origin, Index index) {
+  Builder *b = s->node->b;
+  const Dim *row = index.at[0], *at = dim_add(index.at[2], entry(b, origin, row));
+  const Dim *cached = entry(b, s->cached, row);
+  const Dim *kept = dim_sub(at, entry(b, s->origin, row));
+  const Dim *written = entry(b, s->written, row);
+  Op *is_old = begin_if(b, holds_le(b, dim_add_int(at, 1), cached));
+  begin_else(b, is_old, VALUES(extract(b, past, with_size(index, 2, kept))));
+  Op *is_fresh = begin_if(b, holds_le(b, dim_add_int(at, 1), written));
+  begin_else(b, is_fresh, VALUES(extract(b, fresh, with_size(index, 2, dim_sub(at, cached)))));
+  Values later = end_if(b, is_fresh, VALUES(scalar(b, element_of(fresh), 0)));
+  return end_if(b, is_old, later).items[0];
+}
+
 static Value *cache_rows(const Step *s, Value *past, Value *fresh, Value *origin,
                          const Dim *length) {
   Builder *b = s->node->b;
   if (b->ctx->failed) return fresh;
   Generate g = begin_generate(b, element_of(fresh), with_size(shape_of(fresh), 2, length));
-  const Dim *row = g.index.at[0], *at = dim_add(g.index.at[2], entry(b, origin, row));
-  const Dim *cached = entry(b, s->cached, row);
-  const Dim *kept = dim_sub(at, entry(b, s->origin, row));
-  const Dim *written = entry(b, s->written, row);
-  Op *is_old = begin_if(b, holds_le(b, dim_add_int(at, 1), cached));
-  begin_else(b, is_old, VALUES(extract(b, past, with_size(g.index, 2, kept))));
-  Op *is_fresh = begin_if(b, holds_le(b, dim_add_int(at, 1), written));
-  begin_else(b, is_fresh, VALUES(extract(b, fresh, with_size(g.index, 2, dim_sub(at, cached)))));
-  Values later = end_if(b, is_fresh, VALUES(scalar(b, element_of(fresh), 0)));
-  return end_generate(b, g, end_if(b, is_old, later).items[0]);
+  return end_generate(b, g, cache_element(s, past, fresh, origin, g.index));
+}
+
+/// Writes only the fresh rows, and the zeros with which a short row of the batch is attended to.
+static void append_rows(const Step *s, Value *fresh, Value *present) {
+  Builder *b = s->node->b;
+  Shape shape = shape_of(fresh), across = SHAPE(shape.at[1], shape.at[3]);
+  Nest tokens = begin_nest(b, LOOP_INDEPENDENT, SHAPE(shape.at[0], shape.at[2]), NO_VALUES);
+  const Dim *row = tokens.index.at[0], *at = dim_add(entry(b, s->cached, row), tokens.index.at[1]);
+  Op *fits =
+      begin_if(b, holds_within(b, at, dim_min(entry(b, s->written, row), size_of(present, 2))));
+  Nest inner = begin_nest(b, LOOP_INDEPENDENT, across, NO_VALUES);
+  Index from = SHAPE(row, inner.index.at[0], tokens.index.at[1], inner.index.at[1]);
+  store(b, extract(b, fresh, from), present, with_size(from, 2, at));
+  end_nest(b, &inner, NO_VALUES);
+  end_if(b, fits, NO_VALUES);
+  end_nest(b, &tokens, NO_VALUES);
+
+  For each = begin_count(b, LOOP_SERIAL, shape.at[0]);
+  For spare = begin_for(b, LOOP_SERIAL, entry(b, s->written, each.i), s->total, NO_VALUES);
+  inner = begin_nest(b, LOOP_INDEPENDENT, across, NO_VALUES);
+  store(b, scalar(b, element_of(fresh), 0), present,
+        SHAPE(each.i, inner.index.at[0], spare.i, inner.index.at[1]));
+  end_nest(b, &inner, NO_VALUES);
+  end_for(b, spare, NO_VALUES);
+  end_for(b, each, NO_VALUES);
+}
+
+/// The same as `cache_rows` from position 0, but where the caller lets it, in the past's memory.
+static Value *extended_rows(const Step *s, Value *given, Value *past, Value *fresh,
+                            const Dim *length) {
+  Builder *b = s->node->b;
+  if (b->ctx->failed || !given) return cache_rows(s, past, fresh, NULL, length);
+  Shape shape = with_size(shape_of(fresh), 2, length);
+  Procedure p = begin_procedure(b, TYPES(tensor_type(b->ctx, element_of(fresh), shape)));
+  Op *in_place = begin_if(b, is_in_place(b, given, 2));
+  append_rows(s, fresh, p.buffers.items[0]);
+  begin_else(b, in_place, NO_VALUES);
+  Nest all = begin_nest(b, LOOP_INDEPENDENT, shape, NO_VALUES);
+  store(b, cache_element(s, past, fresh, NULL, all.index), p.buffers.items[0], all.index);
+  end_nest(b, &all, NO_VALUES);
+  end_if(b, in_place, NO_VALUES);
+  return end_procedure(b, &p, NO_DIMS, NO_DIMS).items[0];
 }
 
 /// The scale of a quantised cache, ready to broadcast, or NULL.
@@ -203,7 +250,8 @@ static Value *extend_cache(const Step *s, int side, Value *x) {
     set_output(node, 1 + side, cache_rows(s, past, fresh, origin_after(s, s->ends), room));
     seen = cache_rows(s, past, fresh, s->origin, dim_add(room, size_of(x, 2)));
   } else {
-    Value *present = cache_rows(s, past, fresh, NULL, dim_max(s->total, room));
+    Value *present =
+        extended_rows(s, optional_input(node, PAST + side), past, fresh, dim_max(s->total, room));
     set_output(node, 1 + side, present);
     seen = has_failed(node) ? present : slice(b, present, 2, number(b, 0), s->total);
   }

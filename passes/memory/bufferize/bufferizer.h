@@ -49,6 +49,8 @@ Value *part_of(Builder *b, Value *whole, const Op *concat_op, int part);
 bool can_write_part(const Bufferizer *z, const Op *kernel, const Value *part);
 /// If the kernel extends an input, gives that input a pitch and returns its axis. Otherwise -1.
 int make_cache(Bufferizer *z, const Op *kernel);
+/// Replaces the `graph.in_place` of a procedure that will fill these places.
+void answer_in_place(Bufferizer *z, Op *procedure, Values places);
 const Type *pitched_type(const Type *type, int axis, const Dim *pitch);
 
 // --- placement.c

@@ -4,7 +4,7 @@
 //
 // A cache is an input that an output extends, as a decoder's keys and values are. Both get a pitch,
 // so that they may have spare capacity, and if the caller passes the same memory for both, the past
-// stays where it is.
+// stays where it is. A procedure may extend or update one too, and asks with `graph.in_place`.
 #include "dialect/access.h"
 #include "dialect/target.h"
 #include "ir/clone.h"
@@ -62,6 +62,7 @@ static bool takes_any_strides(const Value *value) {
   int returns = 0;
   FOR_EACH (user, value->users) {
     const Op *kernel = enclosing(user, OP_KERNEL);
+    if (!kernel) kernel = enclosing(user, OP_PROCEDURE);
     if (!kernel && (user->kind != OP_RETURN || returns++)) return false;
     for (const Op *op = kernel; op; op = next_nested(op, kernel))
       if (op->kind == OP_PRODUCT || op->kind == OP_WINOGRAD) return false;
@@ -82,8 +83,15 @@ static bool extends_input(const Bufferizer *z, const Op *concat_op) {
   return operand(concat_op, 0)->region == body_of(z->function);
 }
 
+static Op *question_of(const Op *kernel) {
+  if (kernel->kind != OP_PROCEDURE) return NULL;
+  FOR_OPS (op, body_of(kernel))
+    if (op->kind == OP_IN_PLACE) return op;
+  return NULL;
+}
+
 int make_cache(Bufferizer *z, const Op *kernel) {
-  const Op *op = plain_concat(kernel);
+  const Op *op = question_of(kernel) ? question_of(kernel) : plain_concat(kernel);
   if (!op || !extends_input(z, op) || !axis_of(op)) return -1;
   Value *past = operand(op, 0);
   if (!is_dense(past->type) || !takes_any_strides(past) || !takes_any_strides(result(kernel, 0)))
@@ -100,8 +108,8 @@ int make_cache(Bufferizer *z, const Op *kernel) {
   return axis_of(op) - 1;
 }
 
-/// Begins the branch in which the past is not in the output already.
-static Op *begin_if_apart(Builder *b, Value *past, Value *present, int axis) {
+/// Whether the past is not in the output already.
+static Value *are_apart(Builder *b, Value *past, Value *present, int axis) {
   Value *same = emit_value(b, OP_SAME, VALUES(past, present), NO_DIMS, scalar_type(b->ctx, BOOL));
   Value *apart = unary(b, OP_NOT, same);
   if (axis) {
@@ -111,7 +119,23 @@ static Op *begin_if_apart(Builder *b, Value *past, Value *present, int axis) {
     require(b, fine, "an input and an output share their memory, but have the strides {} and {}",
             DIMS(from, to));
   }
-  return begin_if(b, apart);
+  return apart;
+}
+
+void answer_in_place(Bufferizer *z, Op *procedure, Values places) {
+  Builder b = builder_before(procedure);
+  for (Op *op; (op = question_of(procedure));) {
+    Value *past = operand(op, 0), *present = places.items[0];
+    bool may_share = extends_input(z, op) && defined_by(root_buffer(present), OP_OUTPUT);
+    Value *apart = may_share ? are_apart(&b, past, present, axis_of(op)) : constant_bool(&b, true);
+    FOR_EACH (user, past->users)
+      if (may_share && !is_inside(user, procedure)) {
+        require(&b, apart,
+                "an output cannot share the memory of an input that other nodes read too", NO_DIMS);
+        break;
+      }
+    replace_op(op, unary(&b, OP_NOT, apart));
+  }
 }
 
 // --- Copies
@@ -144,7 +168,7 @@ void copy_parts(Bufferizer *z, Op *kernel, Value *whole) {
     Value *part = operand(op, k);
     if (map_get(&z->written_parts, part) == kernel) continue;
     bool is_past = !k && extends_input(z, op) && defined_by(whole, OP_OUTPUT);
-    Op *branch = is_past ? begin_if_apart(&b, part, whole, axis_of(op)) : NULL;
+    Op *branch = is_past ? begin_if(&b, are_apart(&b, part, whole, axis_of(op))) : NULL;
     emit_copy(z, &b, part, part_of(&b, whole, op, k));
     if (branch) end_if(&b, branch, NO_VALUES);
   }

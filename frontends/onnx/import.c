@@ -82,6 +82,22 @@ static void return_outputs(Scope *scope, Op *entry, Texts names) {
   declare_kinds(entry, "output_kinds", data);
 }
 
+static void keep_last_position(Op *entry, const char *name) {
+  Op *exit = body_of(entry)->last;
+  Builder b = builder_before(exit);
+  Texts names = get_texts(entry, "outputs");
+  int k = 0;
+  while (k < names.count && strcmp(names.items[k], name) != 0) k++;
+  if (k == names.count || rank_of(operand(exit, k)) < 2) {
+    fail_as(b.ctx, FAULT_USAGE, NULL, "--last-position names '%s', which %s", name,
+            k == names.count ? "is no output of the model" : "has no axis 1");
+    return;
+  }
+  const Dim *last = dim_add_int(size_of(operand(exit, k), 1), -1);
+  require(&b, holds(&b, DIMS(last)), "an empty output has no last position", NO_DIMS);
+  if (!b.ctx->failed) set_operand(exit, k, slice(&b, operand(exit, k), 1, last, number(&b, 1)));
+}
+
 static bool has_strings(Values values) {
   FOR_EACH (value, values)
     if (element_of(value) == STRING) return true;
@@ -121,6 +137,8 @@ static Op *build_module(Importer *importer, const ImportOptions *options) {
   FOR_EACH (name, options->outputs) PUSH(ctx->arena, goal.results, (Result){name, ANY, false});
   import_nodes(&scope, order_graph(ctx, &importer->orders, graph), &goal);
   if (!ctx->failed) return_outputs(&scope, entry, output_names(&scope, options));
+  FOR_EACH (name, options->last_positions)
+    if (!ctx->failed) keep_last_position(entry, name);
   declare_strings(importer, entry);
   return ctx->failed ? NULL : module;
 }

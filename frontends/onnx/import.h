@@ -31,6 +31,7 @@ typedef struct ImportOptions {
   Texts overrides;  // `--override`: inputs whose initializers are set aside
   Texts outputs;    // `--output`: values to return after the model's own outputs
   bool all_outputs; // after those, all that the graph's nodes give, in the order of their import
+  Texts last_positions; // `--last-position`: outputs of which only the end of axis 1 is wanted
 } ImportOptions;
 
 /// A module with one function, the entry; or NULL, with the failure recorded. An option that names

@@ -20,11 +20,12 @@ static bool is_text(const Blob *source) {
 
 static Op *read_text(const cairn_options *options, const Blob *source, const char *path) {
   const ImportOptions *import = &options->import;
-  const char *misplaced = import->shapes.count      ? "shape"
-                          : import->dims.count      ? "dim"
-                          : import->outputs.count   ? "output"
-                          : import->overrides.count ? "override"
-                                                    : NULL;
+  const char *misplaced = import->shapes.count           ? "shape"
+                          : import->dims.count           ? "dim"
+                          : import->outputs.count        ? "output"
+                          : import->overrides.count      ? "override"
+                          : import->last_positions.count ? "last-position"
+                                                         : NULL;
   if (misplaced) {
     fail_as(options->ctx, FAULT_USAGE, NULL,
             "--%s applies to ONNX models, but this is textual IR\n  give it when you emit the IR",

@@ -158,6 +158,12 @@ static bool set_override(cairn_options *options, const Option *option, const cha
   return true;
 }
 
+static bool set_last_position(cairn_options *options, const Option *option, const char *value) {
+  if (!*value) return refuse_value(options, option, value, "it names no output");
+  PUSH(options->ctx->arena, options->import.last_positions, value);
+  return true;
+}
+
 static bool set_name(cairn_options *options, const Option *option, const char *value) {
 
   if (strchr("0123456789", *value) || value[strspn(value, WORD_CHARACTERS)])
@@ -211,6 +217,9 @@ static const Option OPTIONS[] = {
     {{"all-outputs", NULL, "Makes every value of the model an output"},
      set_flag_field,
      FIELD(import.all_outputs)},
+    {{"last-position", "OUTPUT", "Computes only the last position of this output, along axis 1"},
+     set_last_position,
+     0},
     {{"precision", "f32|int16|bf16", "What products may round their factors to"}, set_precision, 0},
     {{"tuning", "RECORD", "Uses what `cairn tune` measured"}, set_text_field, FIELD(tuning)},
     {{"no-alloc", NULL, "Refuses a node that would need the allocator"},

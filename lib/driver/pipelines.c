@@ -12,7 +12,7 @@ typedef struct Step {
 static const Step STEPS[] = {
     {LEVEL_GRAPH, 0, 3, "inline,partition,generate-external,expand-custom"},
     {LEVEL_GRAPH, 0, 3, "expand-softmax,dce,hoist-asserts"},
-    {LEVEL_GRAPH, 1, 3, "canonicalize,cse,dce"},
+    {LEVEL_GRAPH, 1, 3, "canonicalize,cse,dce,hoist-slices,dce"},
 
     // From here on, passes read the target.
     {LEVEL_KERNEL, 0, 0, "fuse{alone}"},

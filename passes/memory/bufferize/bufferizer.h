@@ -48,7 +48,7 @@ void copy_parts(Bufferizer *z, Op *kernel, Value *whole);
 Value *part_of(Builder *b, Value *whole, const Op *concat_op, int part);
 bool can_write_part(const Bufferizer *z, const Op *kernel, const Value *part);
 /// If the kernel extends an input, gives that input a pitch and returns its axis. Otherwise -1.
-int make_cache(Bufferizer *z, const Op *kernel);
+int make_cache(Bufferizer *z, const Op *kernel, int output);
 /// Replaces the `graph.in_place` of a procedure that will fill these places.
 void answer_in_place(Bufferizer *z, Op *procedure, Values places);
 const Type *pitched_type(const Type *type, int axis, const Dim *pitch);

@@ -90,13 +90,25 @@ static Op *question_of(const Op *kernel) {
   return NULL;
 }
 
-int make_cache(Bufferizer *z, const Op *kernel) {
+/// Tells callers, in the metadata, which input an output may share its memory with.
+static void declare_cache(Bufferizer *z, int output, const Value *past) {
+  Texts outputs = get_texts(z->function, "outputs"), old = get_texts(z->module, "metadata"),
+        all = {0};
+  if (output >= outputs.count || !past->name) return;
+  FOR_EACH (text, old) PUSH(z->ctx->arena, all, text);
+  PUSH(z->ctx->arena, all, arena_printf(z->ctx->arena, "cairn.cache:%s", outputs.items[output]));
+  PUSH(z->ctx->arena, all, past->name);
+  set_texts(z->module, "metadata", all);
+}
+
+int make_cache(Bufferizer *z, const Op *kernel, int output) {
   const Op *op = question_of(kernel) ? question_of(kernel) : plain_concat(kernel);
   if (!op || !extends_input(z, op) || !axis_of(op)) return -1;
   Value *past = operand(op, 0);
   if (!is_dense(past->type) || !takes_any_strides(past) || !takes_any_strides(result(kernel, 0)))
     return -1;
 
+  declare_cache(z, output, past);
   Values *args = &body_of(z->function)->args;
   int symbols = count_symbols(*args);
   const char *name = arena_printf(z->ctx->arena, "%s.pitch", past->name ? past->name : "input");

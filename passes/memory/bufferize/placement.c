@@ -59,7 +59,7 @@ static void find_exit_homes(Bufferizer *z, const Op *exit, Destination *destinat
       is_free = destinations[k].is_written = is_free && z->shares && destinations[k].place;
       home.destination = &destinations[k];
     } else if (is_free) {
-      home.pitch_axis = make_cache(z, source->op);
+      home.pitch_axis = make_cache(z, source->op, k);
     }
     if (is_free) set_home(z, source, home);
   }

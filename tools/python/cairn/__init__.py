@@ -1,11 +1,12 @@
 """Compiles ONNX models to native code, and runs them on NumPy arrays. See docs/python.md."""
 
 from cairn._compiler import compile
+from cairn._decoder import Decoder
 from cairn._model import Model, ValueInfo, load
 from cairn._native import CompileError, Error, RunError
 from cairn._native import extension as _extension
 
-__all__ = ["CompileError", "Error", "Model", "RunError", "ValueInfo", "compile", "load"]
+__all__ = ["CompileError", "Decoder", "Error", "Model", "RunError", "ValueInfo", "compile", "load"]
 
 
 def __getattr__(name: str) -> str:

@@ -11,8 +11,6 @@ enum {
   LARGEST_BYTE = 127,
   EACH_BYTE = 0x01010101,
   HALF_WORD = 16,
-  LINE_WORDS = 16,
-  WORDS_AHEAD = 1024,
 };
 
 static bool is_f32(const Blocks *p) { return p->multiply == &FMA; }
@@ -143,31 +141,6 @@ static Value *of_run(Blocks *p, int part, const Dim *panel, const Dim *run, cons
   return cast(&p->l->b, element(p->l, operand(p->op, part), SHAPE(panel, block, column)), F32);
 }
 
-/// Asks for the lines that lie some way past these rows of a part's panel.
-static void prefetch(Blocks *p, int part, const Dim *panel, const Dim *row, int64_t rows,
-                     int64_t ahead) {
-  Builder *b = &p->l->b;
-  Value *tensor = operand(p->op, part);
-  Strided s = strided_operand(b, tensor);
-  if (!s.buffer) return;
-  const Dim *first =
-      dim_add(s.offset, linear_offset(b->ctx, SHAPE(panel, dim_add_int(row, ahead)), s.strides));
-  int per_line = LINE_WORDS * element_bytes(I32) / element_bytes(element_of(tensor));
-  for (int64_t k = 0; k < rows * p->width; k += per_line)
-    emit(b, OP_PREFETCH, VALUES(s.buffer), DIMS(dim_add_int(first, k)));
-}
-
-static void prefetch_stretch(Blocks *p, const Dim *panel, const Dim *word, int64_t words) {
-  prefetch(p, BLOCK_CODES, panel, word, words, WORDS_AHEAD / p->width);
-}
-
-static void prefetch_scales(Blocks *p, const Dim *panel, const Dim *run) {
-  int64_t block = get_int(p->op, "block"), words = block * p->bits / WORD_BITS * p->width;
-  for (int part = BLOCK_SCALES; part < p->op->operands.count; part++)
-    prefetch(p, part, panel, dim_floordiv_int(run, block / p->run), 1,
-             ceil_div(WORDS_AHEAD, words));
-}
-
 Value *unpack_panel(Blocks *p, const Dim *panel) {
   Builder *b = &p->l->b;
   int steps = steps_in_word(p);
@@ -177,7 +150,6 @@ Value *unpack_panel(Blocks *p, const Dim *panel) {
   For run = begin_count(b, LOOP_SERIAL, number(b, p->runs));
   For each = begin_count(b, LOOP_SERIAL, number(b, words));
   const Dim *at = dim_add(dim_mul_int(run.i, words), each.i);
-  prefetch_stretch(p, panel, at, 1);
   For column = begin_count(b, LOOP_INDEPENDENT, number(b, p->width));
   Value *word = element(p->l, operand(p->op, BLOCK_CODES), SHAPE(panel, at, column.i));
   for (int step = 0; step < steps; step++) {
@@ -287,9 +259,6 @@ static Values sum_run(const BlockTile *t, const Dim *run) {
   int steps = (int)codes / multiply_depth(p->multiply);
   For stretch = begin_for(b, LOOP_SERIAL, number(b, 0), number(b, stretches), sums);
   const Dim *first = dim_mul_int(dim_add(dim_mul_int(run, stretches), stretch.i), steps);
-  if (!t->bytes)
-    prefetch_stretch(p, t->panel, dim_floordiv_int(first, steps_in_word(p)),
-                     steps / steps_in_word(p));
   FOR_EACH (sum, stretch.carried) sums.items[sum_at] = sum;
   (p->multiply->sums_in_halves ? add_in_halves : add_in_chains)(t, first, steps, sums);
   return end_for(b, stretch, sums);
@@ -316,7 +285,6 @@ Value *emit_block_tile(Blocks *p, const Dim *panel, Value *bytes, const Dim *fir
   For lane = begin_count(b, LOOP_VECTOR, number(b, lanes));
   BlockTile t = {p, panel, first_row, lane.i, bytes, height, lanes, p->width / lanes};
   For run = begin_for(b, LOOP_SERIAL, number(b, 0), number(b, p->runs), zero_sums(&t, F32));
-  if (!bytes) prefetch_scales(p, panel, run.i);
   Values sums = sum_run(&t, run.i), totals = {0};
   FOR_EACH (sum, sums)
     PUSH(b->ctx->arena, totals, add_run(&t, run.i, sum_at, sum, run.carried.items[sum_at]));

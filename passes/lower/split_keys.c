@@ -1,12 +1,11 @@
 // Attention for a few queries, as in decoding. It is bound by reading the keys and values.
 //
-// A task is one piece of the keys that one query sees, for all the heads that share them. It reads
-// each block of values ahead while it takes the keys, and the next keys while it takes the values.
+// A task is one piece of the keys that one query sees, for all the heads that share them.
 // The pieces are then merged. They depend on the sizes alone, so the threads change no result.
 #include "passes/lower/running.h"
 #include "support/integer.h"
 
-enum { WANTED_TASKS = 24, LINE_BYTES = 64, LINE = 16, MOST_VECTORS = 8 };
+enum { WANTED_TASKS = 24, LINE = 16, MOST_VECTORS = 8 };
 
 typedef struct Split {
   Running *r;
@@ -48,21 +47,6 @@ static Index in_matrix(const Split *s, const Dim *row, const Dim *column) {
   return shape_join(shape_slice(s->row, 0, s->row.rank - 1), SHAPE(row, column));
 }
 
-/// Asks for `count` elements from `position` on, if they are neighbours in a buffer.
-static void prefetch(Builder *b, Value *tensor, Index position, int axis, int64_t count) {
-  Access first = trace_access(tensor, position);
-  if (!defined_by(first.tensor, OP_READ)) return;
-  Value *buffer = operand(first.tensor->op, 0);
-  const Dim *offset = linear_offset(b->ctx, first.position, buffer->type->strides);
-  position.at[axis] = dim_add_int(position.at[axis], 1);
-  if (linear_offset(b->ctx, trace_access(tensor, position).position, buffer->type->strides) !=
-      dim_add_int(offset, 1))
-    return;
-  Value *flat = flat_view(b, buffer);
-  for (int64_t k = 0; k < count; k += LINE_BYTES / element_bytes(element_of(buffer)))
-    set_int(emit(b, OP_PREFETCH, VALUES(flat), DIMS(dim_add_int(offset, k))), "level", 2);
-}
-
 static Values zeros(Builder *b, int count) {
   Values all = {0};
   Value *zero = constant_real(b, scalar_type(b->ctx, F32), 0);
@@ -79,7 +63,6 @@ static void multiply_keys(Split *s, Range keys) {
   int64_t lanes = gcd_int(target_lanes(r->l->target, F32), r->key_size);
   For k = begin_count(b, LOOP_SERIAL, dim_sub(keys.end, keys.begin));
   const Dim *key = dim_add(keys.begin, k.i);
-  prefetch(b, operand(r->second, 1), in_matrix(s, key, zero), s->row.rank, r->value_size);
   For lane = begin_for(b, LOOP_REDUCTION, zero, number(b, lanes), zeros(b, s->heads));
   Values sums = zeros(b, s->heads);
   for (int64_t first = 0; first < r->key_size; first += lanes) {
@@ -115,7 +98,7 @@ static void mix_values(Split *s, Range keys) {
   int64_t vectors =
       max_int(min_int((r->l->target.registers - 2) / (s->heads + 1), MOST_VECTORS), 1);
   while (r->value_size / lanes % vectors) vectors--;
-  int64_t strips = r->value_size / lanes / vectors, share = ceil_div(r->key_size, strips);
+  int64_t strips = r->value_size / lanes / vectors;
 
   For strip = begin_count(b, LOOP_SERIAL, number(b, strips));
   For lane = begin_count(b, LOOP_VECTOR, number(b, lanes));
@@ -128,9 +111,6 @@ static void mix_values(Split *s, Range keys) {
   }
   For k = begin_for(b, LOOP_SERIAL, number(b, 0), dim_sub(keys.end, keys.begin), sums);
   const Dim *key = dim_add(keys.begin, k.i);
-  prefetch(b, operand(r->first, 1),
-           in_matrix(s, dim_mul_int(strip.i, share), dim_add(keys.end, k.i)), s->row.rank - 1,
-           share);
   Value *weight = NULL;
   FOR_EACH (sum, k.carried) {
     if (sum_at % vectors == 0)

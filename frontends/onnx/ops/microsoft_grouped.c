@@ -5,24 +5,8 @@
 #include <math.h>
 
 #include "frontends/onnx/ops/attention.h"
+#include "frontends/onnx/ops/grouped_cache.h"
 #include "frontends/onnx/ops/normalization.h"
-#include "frontends/onnx/ops/quantization.h"
-
-// Inputs and attributes that come in pairs are for the keys, and then for the values.
-enum { QUERY, KEY, VALUE, PAST, LAST_KEYS = 5, TOTAL, COSINES, SINES, POSITIONS, SCORE_BIAS };
-enum { SINK = 11, CACHE_SCALE, QUERY_NORM = 14, KEY_NORM, QUERY_COUNTS };
-
-/// Positions in the whole sequence are lists of i32, with an entry for each row of the batch.
-typedef struct Step {
-  Node *node;
-  const Dim *total; // no row has more tokens
-  Value *ends;      // how many tokens there are after the step
-  Value *starts;    // of the queries
-  Value *cached;    // how many tokens the past stands for
-  Value *written;   // the end of the keys that the step writes, with any padding
-  int64_t window;   // -1 if there is none
-  Value *origin;    // the position of the past's first row, or NULL if that is 0
-} Step;
 
 static Heads grouped_heads(Node *node) {
   Builder *b = node->b;
@@ -97,9 +81,13 @@ static Step read_step(Node *node, Heads h) {
     return s;
   }
   if (s.window < 1) reject(node, "sliding_window_cache needs a positive local_window_size");
-  require(b, holds_le(b, number(b, s.window), room),
+  require(b, holds_le(b, dim_min_int(s.total, s.window), room),
           "a cache of {} rows is too small for a window of {}", DIMS(room, number(b, s.window)));
-  if (!has_failed(node)) s.origin = origin_after(&s, s.cached);
+  if (has_failed(node)) return s;
+  s.origin = origin_after(&s, s.cached);
+  s.next_origin = origin_after(&s, s.ends);
+  Value *oldest = binary_int(b, OP_MAX, binary_int(b, OP_SUB, s.starts, s.window - 1), 0);
+  s.is_enough = scalar_of(b, reduce(b, OP_AND, apply(b, OP_LE, s.next_origin, oldest), INTS(0)));
   return s;
 }
 
@@ -147,117 +135,6 @@ static Heads rotated(const Step *s, Heads h) {
   return h;
 }
 
-// --- The cache
-
-static const Dim *entry(Builder *b, Value *list, const Dim *row) {
-  return list ? bind(b, extract(b, list, SHAPE(row))) : number(b, 0);
-}
-
-/// An element of the sequence from `origin` on: the past, then the fresh rows, then zeros.
-static Value *cache_element(const Step *s, Value *past, Value *fresh, Value *origin, Index index) {
-  Builder *b = s->node->b;
-  const Dim *row = index.at[0], *at = dim_add(index.at[2], entry(b, origin, row));
-  const Dim *cached = entry(b, s->cached, row);
-  const Dim *kept = dim_sub(at, entry(b, s->origin, row));
-  const Dim *written = entry(b, s->written, row);
-  Op *is_old = begin_if(b, holds_le(b, dim_add_int(at, 1), cached));
-  begin_else(b, is_old, VALUES(extract(b, past, with_size(index, 2, kept))));
-  Op *is_fresh = begin_if(b, holds_le(b, dim_add_int(at, 1), written));
-  begin_else(b, is_fresh, VALUES(extract(b, fresh, with_size(index, 2, dim_sub(at, cached)))));
-  Values later = end_if(b, is_fresh, VALUES(scalar(b, element_of(fresh), 0)));
-  return end_if(b, is_old, later).items[0];
-}
-
-static Value *cache_rows(const Step *s, Value *past, Value *fresh, Value *origin,
-                         const Dim *length) {
-  Builder *b = s->node->b;
-  if (b->ctx->failed) return fresh;
-  Generate g = begin_generate(b, element_of(fresh), with_size(shape_of(fresh), 2, length));
-  return end_generate(b, g, cache_element(s, past, fresh, origin, g.index));
-}
-
-/// Writes only the fresh rows, and the zeros with which a short row of the batch is attended to.
-static void append_rows(const Step *s, Value *fresh, Value *present) {
-  Builder *b = s->node->b;
-  Shape shape = shape_of(fresh), across = SHAPE(shape.at[1], shape.at[3]);
-  Nest tokens = begin_nest(b, LOOP_INDEPENDENT, SHAPE(shape.at[0], shape.at[2]), NO_VALUES);
-  const Dim *row = tokens.index.at[0], *at = dim_add(entry(b, s->cached, row), tokens.index.at[1]);
-  Op *fits =
-      begin_if(b, holds_within(b, at, dim_min(entry(b, s->written, row), size_of(present, 2))));
-  Nest inner = begin_nest(b, LOOP_INDEPENDENT, across, NO_VALUES);
-  Index from = SHAPE(row, inner.index.at[0], tokens.index.at[1], inner.index.at[1]);
-  store(b, extract(b, fresh, from), present, with_size(from, 2, at));
-  end_nest(b, &inner, NO_VALUES);
-  end_if(b, fits, NO_VALUES);
-  end_nest(b, &tokens, NO_VALUES);
-
-  For each = begin_count(b, LOOP_SERIAL, shape.at[0]);
-  For spare = begin_for(b, LOOP_SERIAL, entry(b, s->written, each.i), s->total, NO_VALUES);
-  inner = begin_nest(b, LOOP_INDEPENDENT, across, NO_VALUES);
-  store(b, scalar(b, element_of(fresh), 0), present,
-        SHAPE(each.i, inner.index.at[0], spare.i, inner.index.at[1]));
-  end_nest(b, &inner, NO_VALUES);
-  end_for(b, spare, NO_VALUES);
-  end_for(b, each, NO_VALUES);
-}
-
-/// The same as `cache_rows` from position 0, but where the caller lets it, in the past's memory.
-static Value *extended_rows(const Step *s, Value *given, Value *past, Value *fresh,
-                            const Dim *length) {
-  Builder *b = s->node->b;
-  if (b->ctx->failed || !given) return cache_rows(s, past, fresh, NULL, length);
-  Shape shape = with_size(shape_of(fresh), 2, length);
-  Procedure p = begin_procedure(b, TYPES(tensor_type(b->ctx, element_of(fresh), shape)));
-  Op *in_place = begin_if(b, is_in_place(b, given, 2));
-  append_rows(s, fresh, p.buffers.items[0]);
-  begin_else(b, in_place, NO_VALUES);
-  Nest all = begin_nest(b, LOOP_INDEPENDENT, shape, NO_VALUES);
-  store(b, cache_element(s, past, fresh, NULL, all.index), p.buffers.items[0], all.index);
-  end_nest(b, &all, NO_VALUES);
-  end_if(b, in_place, NO_VALUES);
-  return end_procedure(b, &p, NO_DIMS, NO_DIMS).items[0];
-}
-
-/// The scale of a quantised cache, ready to broadcast, or NULL.
-static Value *cache_scale(Node *node, int side, const Value *x) {
-  enum { NONE, PER_TENSOR, PER_CHANNEL };
-  const Dim *one = number(node->b, 1);
-  int kind = choice_attribute(node, side ? "v_quant_type" : "k_quant_type",
-                              CHOICES("NONE", "PER_TENSOR", "PER_CHANNEL"));
-  int64_t bits = int_attribute(node, "kv_cache_bit_width", 0);
-  if (kind == NONE) return NULL;
-  if (bits && bits != 8) return unsupported(node, "its kv_cache_bit_width must be 8");
-  return reshape(node->b, widen(node->b, input(node, CACHE_SCALE + side)),
-                 kind == PER_TENSOR ? NO_SHAPE : SHAPE(size_of(x, 1), one, size_of(x, 3)));
-}
-
-/// Gives the node its present keys or values, and returns those to attend to.
-static Value *extend_cache(const Step *s, int side, Value *x) {
-  Node *node = s->node;
-  Builder *b = node->b;
-  Value *scale = cache_scale(node, side, x);
-  Element stored = scale ? I8 : element_of(input(node, QUERY));
-  Value *past = has_input(node, PAST) || has_input(node, PAST + side)
-                    ? input_of_rank(node, PAST + side, 4)
-                    : filled(b, stored, with_size(shape_of(x), 2, number(b, 0)), 0);
-  const Dim *room = has_input(node, PAST) ? size_of(input(node, PAST), 2) : number(b, 0);
-  past = with_shape(b, past, with_size(shape_of(x), 2, room), "the past");
-  if (scale && element_of(past) == F8E4M3FN) stored = F8E4M3FN;
-  if (element_of(past) != stored)
-    return reject(node, "its past must hold %s", element_name(stored));
-  Value *fresh = scale ? saturate(b, divide(b, x, scale), NULL, stored) : cast(b, x, stored), *seen;
-  if (s->origin) {
-    set_output(node, 1 + side, cache_rows(s, past, fresh, origin_after(s, s->ends), room));
-    seen = cache_rows(s, past, fresh, s->origin, dim_add(room, size_of(x, 2)));
-  } else {
-    Value *present =
-        extended_rows(s, optional_input(node, PAST + side), past, fresh, dim_max(s->total, room));
-    set_output(node, 1 + side, present);
-    seen = has_failed(node) ? present : slice(b, present, 2, number(b, 0), s->total);
-  }
-  return scale ? dequantize(b, seen, scale, NULL) : widen(b, seen);
-}
-
 // --- The scores
 
 /// The bias has a column for each position of the whole sequence.
@@ -274,7 +151,7 @@ static Value *score_bias(const Step *s, Shape shape) {
   shape.at[1] = size_of(bias, 1);
   bias = broadcast_to(b, bias, with_size(shape, 3, columns));
   Generate g = begin_generate(b, element_of(bias), shape);
-  const Dim *at = dim_add(g.index.at[3], entry(b, s->origin, g.index.at[0]));
+  const Dim *at = dim_add(g.index.at[3], row_entry(b, s->origin, g.index.at[0]));
   Op *is_inside = begin_if(b, holds_within(b, at, columns));
   begin_else(b, is_inside, VALUES(extract(b, bias, with_size(g.index, 3, at))));
   return end_generate(b, g, end_if(b, is_inside, VALUES(scalar(b, element_of(bias), 0))).items[0]);
@@ -315,6 +192,24 @@ static void show_scores(const Step *s, Value *scores, Value *weights) {
              cast(b, shown == AFTER_SOFTMAX ? weights : scores, element_of(input(node, QUERY))));
 }
 
+/// The first row of the keys and the values is at the step's `origin`.
+static Value *attend(const Step *s, Value *queries, const Cache *caches, Value *keys,
+                     Value *values) {
+  Node *node = s->node;
+  Builder *b = node->b;
+  Value *scores =
+      capped(node, attention_scores(node, queries, rows_in_use(s, keys, caches[0].scale)));
+  if (has_input(node, SCORE_BIAS) && !has_failed(node))
+    scores = add(b, scores, broadcast_to(b, score_bias(s, shape_of(scores)), shape_of(scores)));
+  if (!has_failed(node)) scores = visible_scores(s, scores);
+  if (has_failed(node)) return scores;
+  Value *weights = guarded_softmax(b, scores, sink_of(node, scores));
+  show_scores(s, scores, weights);
+  if (has_failed(node)) return scores;
+  Value *y = mix_values(b, weights, rows_in_use(s, values, caches[1].scale));
+  return cast(b, join_heads(b, y), element_of(input(node, QUERY)));
+}
+
 static Value *import_group_query(Node *node) {
   Builder *b = node->b;
   Heads h = grouped_heads(node);
@@ -324,19 +219,19 @@ static Value *import_group_query(Node *node) {
   h.keys = normalized(node, h.keys, KEY_NORM, "k_norm_epsilon");
   if (int_attribute(node, "do_rotary", 0)) h = rotated(&s, h);
   if (has_failed(node)) return h.queries;
-  h.keys = extend_cache(&s, 0, h.keys);
-  h.values = extend_cache(&s, 1, h.values);
+  Cache caches[2] = {extend_cache(&s, 0, h.keys)};
+  caches[1] = extend_cache(&s, 1, h.values);
   if (has_failed(node)) return h.queries;
+  if (!s.origin) return attend(&s, h.queries, caches, caches[0].present, caches[1].present);
 
-  Value *scores = capped(node, attention_scores(node, h.queries, h.keys));
-  if (has_input(node, SCORE_BIAS) && !has_failed(node))
-    scores = add(b, scores, broadcast_to(b, score_bias(&s, shape_of(scores)), shape_of(scores)));
-  if (!has_failed(node)) scores = visible_scores(&s, scores);
-  if (has_failed(node)) return scores;
-  Value *weights = guarded_softmax(b, scores, sink_of(node, scores));
-  show_scores(&s, scores, weights);
-  if (has_failed(node)) return scores;
-  return cast(b, join_heads(b, mix_values(b, weights, h.values)), element_of(input(node, QUERY)));
+  Step after = s;
+  after.origin = s.next_origin;
+  Op *branch = begin_if(b, s.is_enough);
+  begin_else(b, branch,
+             VALUES(attend(&after, h.queries, caches, caches[0].present, caches[1].present)));
+  return end_if(b, branch,
+                VALUES(attend(&s, h.queries, caches, caches[0].unslid, caches[1].unslid)))
+      .items[0];
 }
 
 const Operator microsoft_grouped_operators[] = {

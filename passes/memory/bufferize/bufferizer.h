@@ -60,6 +60,8 @@ const Type *pitched_type(const Type *type, int axis, const Dim *pitch);
 void find_homes(Bufferizer *z, Region *region, Destination *destinations);
 /// A tensor's home, or else a new buffer. It may be asked for before the tensor's op is reached.
 Value *home_buffer(Bufferizer *z, Builder *b, Value *tensor);
+/// Whether an op after the kernel, in its region, uses the buffer.
+bool is_needed_after(const Bufferizer *z, const Value *buffer, const Op *kernel);
 /// A buffer for each tensor result of a kernel or procedure, emitted before it.
 Values place_results(Bufferizer *z, Op *kernel);
 /// The buffer of one of the entry's outputs. The axis of its pitch is -1 if it is dense.

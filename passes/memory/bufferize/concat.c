@@ -140,12 +140,9 @@ void answer_in_place(Bufferizer *z, Op *procedure, Values places) {
     Value *past = operand(op, 0), *present = places.items[0];
     bool may_share = extends_input(z, op) && defined_by(root_buffer(present), OP_OUTPUT);
     Value *apart = may_share ? are_apart(&b, past, present, axis_of(op)) : constant_bool(&b, true);
-    FOR_EACH (user, past->users)
-      if (may_share && !is_inside(user, procedure)) {
-        require(&b, apart,
-                "an output cannot share the memory of an input that other nodes read too", NO_DIMS);
-        break;
-      }
+    if (may_share && is_needed_after(z, past, procedure))
+      require(&b, apart, "an output cannot share the memory of an input that later nodes read",
+              NO_DIMS);
     replace_op(op, unary(&b, OP_NOT, apart));
   }
 }

@@ -104,7 +104,7 @@ Value *home_buffer(Bufferizer *z, Builder *b, Value *tensor) {
 
 // --- In place
 
-static bool is_needed_after(const Bufferizer *z, const Value *buffer, const Op *kernel) {
+bool is_needed_after(const Bufferizer *z, const Value *buffer, const Op *kernel) {
   FOR_EACH (user, buffer->users) {
     if (user->kind == OP_SUBVIEW && is_needed_after(z, result(user, 0), kernel)) return true;
     while (user && user->parent != kernel->parent) user = parent_op(user);

@@ -19,10 +19,17 @@ typedef struct Folder {
   Values targets;
 } Folder;
 
+/// Positions, or a test of them. As a formula, it tells attention which keys a mask hides.
+static bool is_position(const Op *op) {
+  const Op *only = op->kind == OP_GENERATE ? body_of(op)->first : NULL;
+  return only && only->next == body_of(op)->last &&
+         (only->kind == OP_HOLDS || (only->kind == OP_DIM && element_of(result(only, 0)) == I32));
+}
+
 static bool is_worth_storing(const Folder *f, const Value *value) {
   const Op *op = value->op;
   if (!is_tensor(value->type) || !tensor_bytes(value)) return false;
-  if (op->kind == OP_DATA || op->kind == OP_CONSTANT) return false;
+  if (op->kind == OP_DATA || op->kind == OP_CONSTANT || is_position(op)) return false;
   if (op->kind == OP_COPY) return true;
   if (op->kind == OP_VIEW || op->kind == OP_RESHAPE) {
     const Value *source = operand(op, 0);

@@ -88,10 +88,20 @@ static void clear_spare_rows(const Step *s, Value *present) {
   end_for(b, row, NO_VALUES);
 }
 
-/// The present, as `cache_rows` would give it, but in the past's memory if the caller lets it.
-static Value *extended_rows(const Step *s, Value *given, Value *past, Value *fresh,
-                            const Dim *length) {
+/// Taking the element from `unslid` also has that computed first, while the past is still there.
+static Value *slid_element(const Step *s, Value *past, Value *fresh, Value *unslid, Index index) {
   Builder *b = s->node->b;
+  const Dim *at = dim_sub(index.at[2], in_present(s, s->origin, index.at[0]));
+  Value *is_inside = holds_within(b, at, size_of(unslid, 2));
+  Op *is_there = begin_if(b, both(b, is_inside, unary(b, OP_NOT, s->is_enough)));
+  begin_else(b, is_there, VALUES(extract(b, unslid, with_size(index, 2, at))));
+  return end_if(b, is_there, VALUES(cache_element(s, past, fresh, s->next_origin, index))).items[0];
+}
+
+/// The present, as `cache_rows` would give it, but in the past's memory if the caller lets it.
+static Value *extended_rows(const Step *s, Value *given, Value *past, Value *fresh, Value *unslid) {
+  Builder *b = s->node->b;
+  const Dim *length = unslid ? size_of(past, 2) : dim_max(s->total, size_of(past, 2));
   if (!given) return cache_rows(s, past, fresh, s->next_origin, length);
   Shape shape = with_size(shape_of(fresh), 2, length);
   Procedure p = begin_procedure(b, TYPES(tensor_type(b->ctx, element_of(fresh), shape)));
@@ -102,7 +112,9 @@ static Value *extended_rows(const Step *s, Value *given, Value *past, Value *fre
   clear_spare_rows(s, present);
   begin_else(b, in_place, NO_VALUES);
   Nest all = begin_nest(b, LOOP_INDEPENDENT, shape, NO_VALUES);
-  store(b, cache_element(s, past, fresh, s->next_origin, all.index), present, all.index);
+  Value *x = unslid ? slid_element(s, past, fresh, unslid, all.index)
+                    : cache_element(s, past, fresh, NULL, all.index);
+  store(b, x, present, all.index);
   end_nest(b, &all, NO_VALUES);
   end_if(b, in_place, NO_VALUES);
   return end_procedure(b, &p, NO_DIMS, NO_DIMS).items[0];
@@ -145,8 +157,7 @@ Cache extend_cache(const Step *s, int side, Value *x) {
   Value *fresh = c.scale ? saturate(b, divide(b, x, c.scale), NULL, stored) : cast(b, x, stored);
   if (has_failed(node)) return c;
   if (s->origin) c.unslid = unslid_rows(s, past, fresh);
-  c.present = extended_rows(s, optional_input(node, PAST + side), past, fresh,
-                            s->origin ? room : dim_max(s->total, room));
+  c.present = extended_rows(s, optional_input(node, PAST + side), past, fresh, c.unslid);
   set_output(node, 1 + side, c.present);
   return c;
 }

@@ -194,7 +194,7 @@ class Decoder:
         for k, _, state in self._states:
             part = state.room[:, :, :past] if state.grows else state.room
             inputs[k] = part if state.is_in_place else np.ascontiguousarray(part)
-        values = model._call(inputs, self._lent, None)
+        values = model._call(inputs, self._lent, None, 0)
         for k, state in self._copied:
             state.keep(model._outputs[k].result(values[k]))
         logits: Array = model._outputs[self._logits].result(values[self._logits])

@@ -20,7 +20,7 @@ static const Step STEPS[] = {
     {LEVEL_KERNEL, 1, 3, "narrow-products,pack-blocks,cse,dce"},
     {LEVEL_KERNEL, 1, 1, "schedule{winograd=0}"},
     {LEVEL_KERNEL, 2, 3, "split-taps,group-pixels,sink-transposes,dce"},
-    {LEVEL_KERNEL, 2, 3, "requantize,dce,split-reductions,dce"},
+    {LEVEL_KERNEL, 2, 3, "requantize,dce,split-reductions,flatten-windows,dce"},
     {LEVEL_KERNEL, 2, 3, "merge-products,canonicalize,split-batch,dce,split-rows,dce,schedule"},
     {LEVEL_KERNEL, 1, 3, "pack-weights,cse,dce,fold-constants,canonicalize,cse,dce,fuse"},
 

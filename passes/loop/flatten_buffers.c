@@ -31,7 +31,7 @@ static void flatten_buffers(PassRun *run) {
     if (!buffer || op->kind == OP_GATHER || op->kind == OP_SCATTER) continue;
     const Dim *offset = linear_offset(run->ctx, shape_of_dims(op->dims), buffer->type->strides);
     op->dims.count = 0;
-    add_dim(op, offset);
+    add_dim(op, dim_recombine(offset));
   }
   FOR_NESTED (op, run->module) {
     flatten_values(op->results);

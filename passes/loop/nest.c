@@ -90,8 +90,7 @@ static void collect_atoms(const Dim *d, const Dim *leaf, Atoms *atoms) {
 Atoms atoms_of_variable(const Op *loop) {
   Atoms atoms = {0};
   FOR_NESTED (op, loop)
-    if (op->kind == OP_LOAD)
-      FOR_EACH (d, op->dims) collect_atoms(d, dim_symbol(loop_variable(loop)), &atoms);
+    FOR_EACH (d, op->dims) collect_atoms(d, dim_symbol(loop_variable(loop)), &atoms);
   return atoms;
 }
 

@@ -42,7 +42,7 @@ bool contains_loop(const Op *op, LoopKind kind);
 bool is_innermost_independent(const Op *op);
 
 typedef VEC(const Atom *) Atoms;
-/// The divisions, minima and the like of the loop's variable, in the positions of its loads.
+/// The divisions, minima and the like of the loop's variable, in its body.
 Atoms atoms_of_variable(const Op *loop);
 
 /// Divisors up to this one give patterns of lanes that shuffles can make.

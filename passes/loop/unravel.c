@@ -15,8 +15,9 @@ static const Dim *find_divisor(const Op *loop) {
   FOR_EACH (atom, atoms) {
     if ((atom->kind != ATOM_FLOORDIV && atom->kind != ATOM_MOD) || atom->left != i) continue;
     const Dim *divisor = atom->right;
-    if (divisor->range.high > LONGEST_PERIOD && divisor->range.low >= 0 &&
-        dim_exact_div(loop_end(loop), divisor))
+    const Dim *before = least_in_iteration(divisor, loop);
+    if (before == divisor && !dim_uses(divisor, i) && divisor->range.high > LONGEST_PERIOD &&
+        divisor->range.low >= 0 && dim_exact_div(loop_end(loop), divisor))
       return divisor;
   }
   return NULL;

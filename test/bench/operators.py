@@ -1,7 +1,7 @@
 """Single operators and short idioms beside ONNX Runtime, called from Python, with symbolic sizes.
 
-The two take turns, and each keeps its best median. A row whose results differ is an error. Arguments
-select the rows whose names they match. It prints a Markdown table.
+The two take turns, and each keeps its best median. A row whose results differ is an error.
+Arguments select the rows whose names they match. It prints a Markdown table.
 """
 
 import argparse

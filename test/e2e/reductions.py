@@ -37,20 +37,20 @@ def test_top_k_with_ties():
     for name, kind, largest in ("float", np.float32, 1), ("double", np.float64, 0):
         model = model_of(
             f"""({name}[2,n] x, int64[1] k) => ({name}[] y, int64[] i, {name}[] z, int64[] j) {{
-            y, i = TopK<largest={largest}>(x, k)  z, j = TopK(x, three) }}""",
-            three=[3],
+            y, i = TopK<largest={largest}>(x, k)  z, j = TopK(x, two) }}""",
+            two=[2],
         )
         feeds = []
-        for n, k in (3, 0), (3, 3), (37, 1), (100, 9), (1025, 1025), (3001, 50):
+        for n, k in (3, 0), (3, 3), (33, 33), (37, 1), (100, 9), (1025, 1025), (3001, 50):
             x = np.round(noise(2, n) * 4).astype(kind)  # with zeros of both signs
             x[0, n // 2], x[0, -1], x[1, n // 3 :] = -np.nan, np.inf, -np.inf
             feeds.append({"x": x, "k": np.array([k])})
-        expected = [top(f["x"], f["k"][0], largest) + top(f["x"], 3, True) for f in feeds]
+        expected = [top(f["x"], f["k"][0], largest) + top(f["x"], 2, True) for f in feeds]
         check(model, *feeds, expected=expected)
 
 
 def test_top_k_of_unsigned_keys():
-    model = model_of("(uint32[2,n] x) => (uint32[] y, int64[] i) { y, i = TopK(x, k) }", k=[7])
+    model = model_of("(uint32[2,90] x) => (uint32[] y, int64[] i) { y, i = TopK(x, k) }", k=[7])
     x = codes(np.uint32, 2, 90)
     check(model, {"x": x}, expected=[top(x, 7, True)])
 

@@ -15,19 +15,19 @@ def several(inputs, *nodes, opset=19, **constants):
     return model_of(f"({inputs}) => ({outputs}) {{ {body} }}", opset, **constants)
 
 
-def images(channels, more=0):
-    return [{"x": noise(2, channels, h + more, w + more)} for h, w in SIZES]
+def images(channels):
+    return [{"x": noise(2, channels, h, w)} for h, w in SIZES]
 
 
 def test_pools():
     model = several(
-        "float[n,3,h,w] x",
+        "float[n,9,h,w] x",
         "MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(x)",
         "MaxPool<kernel_shape=[7,9], pads=[3,4,3,4]>(x)",
         "AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(x)",
         "AveragePool<kernel_shape=[5,5], strides=[1,3], pads=[2,2,2,2], ceil_mode=1>(x)",
     )
-    check(model, *images(3))
+    check(model, *images(9))
 
 
 def test_pools_with_channels_last():

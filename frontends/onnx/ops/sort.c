@@ -7,7 +7,10 @@
 
 enum {
   POSITION_BITS = 32,
-  FEW = 4,             // so many items are quicker to find one by one
+  SHORT_RUN = 32,
+  SHORT_LINE = 256,
+  FEW = 2, // so many items are quicker to find one by one
+  FEW_OF_SHORT_LINE = 8,
   GROUP_SIZE = 256,    // balances sorting the groups against searching the first ones
   GROUP_MULTIPLE = 16, // whole vectors
 };
@@ -129,14 +132,44 @@ static const Dim *run_start(Builder *b, const Dim *k, Value *count, Value *level
   return bind(b, binary(b, OP_SHR, binary(b, OP_MUL, integer(b, k), count), level));
 }
 
+/// Sorts a short run into the other row with no branch: an item's place is the count of those that
+/// precede it, and a vector counts for several items at once.
+static void rank_run(const Sort *s, const Dim *from, const Dim *begin, const Dim *end) {
+  Builder *b = s->b;
+  const Dim *zero = number(b, 0), *to = dim_sub(number(b, 1), from);
+  const Dim *length = name_dim(b, NULL, dim_sub(end, begin), zero, number(b, SHORT_RUN));
+  Value *places = local_buffer(b, I64, SHAPE(number(b, SHORT_RUN)));
+  For each = begin_count(b, LOOP_INDEPENDENT, length);
+  Value *item = get(s, from, dim_add(begin, each.i));
+  For other = begin_for(b, LOOP_REDUCTION, zero, length, VALUES(scalar(b, I64, 0)));
+  Value *is_earlier = precedes(s, get(s, from, dim_add(begin, other.i)), item);
+  Value *count = add(b, other.carried.items[0], cast(b, is_earlier, I64));
+  store(b, end_for(b, other, VALUES(count)).items[0], places, SHAPE(each.i));
+  end_for(b, each, NO_VALUES);
+
+  each = begin_count(b, LOOP_SERIAL, length);
+  const Dim *place = bind(b, load(b, places, SHAPE(each.i)));
+  put(s, get(s, from, dim_add(begin, each.i)), to, dim_add(begin, place));
+  end_for(b, each, NO_VALUES);
+}
+
 /// Sorts the first `count` items of a row, and returns the row that then has them.
 static const Dim *merge_sort(const Sort *s, const Dim *row, const Dim *count) {
   Builder *b = s->b;
   Value *total = integer(b, count), *one = scalar(b, I64, 1);
-  While halve =
-      begin_while(b, number(b, POSITION_BITS), less(b, one, total), VALUES(one), (Ints){0});
-  Value *runs = binary_int(b, OP_SHL, halve.carried.items[0], 1);
-  end_while(b, &halve, less(b, runs, total), VALUES(runs), NO_VALUES);
+  Value *shortest = scalar(b, I64, s->is_packed ? SHORT_RUN : 1);
+  While halve = begin_while(b, number(b, POSITION_BITS), less(b, shortest, total), VALUES(shortest),
+                            (Ints){0});
+  Value *covered = binary_int(b, OP_SHL, halve.carried.items[0], 1);
+  end_while(b, &halve, less(b, covered, total), VALUES(covered), NO_VALUES);
+  if (s->is_packed) {
+    Value *level = integer(b, halve.count);
+    For run = begin_count(b, LOOP_SERIAL, bind(b, binary(b, OP_SHL, one, level)));
+    const Dim *begin = run_start(b, run.i, total, level);
+    rank_run(s, row, begin, run_start(b, dim_add_int(run.i, 1), total, level));
+    end_for(b, run, NO_VALUES);
+    row = dim_sub(number(b, 1), row);
+  }
 
   For pass = begin_count(b, LOOP_SERIAL, halve.count);
   Value *level = integer(b, dim_sub(halve.count, pass.i));
@@ -211,17 +244,23 @@ static void sort_line(Sort *s) {
   end_for(b, each, NO_VALUES);
 }
 
-/// Each item is the least of those after the one before.
-static void pick_few(const Sort *s) {
+/// Each item is the least of those after the one before. A short line keeps its items at hand.
+static void pick_few(Sort *s) {
   Builder *b = s->b;
-  Value *none = constant(b, scalar_type(b->ctx, I64), scalar_highest(I64)), *before = NULL;
-  for (int k = 0; k < s->wanted->constant; k++) {
-    For each = begin_for(b, LOOP_REDUCTION, number(b, 0), s->size, VALUES(none));
-    Value *item = item_at(s, each.i);
-    if (before) item = choose(b, less(b, before, item), item, none);
-    before = end_for(b, each, VALUES(minimum(b, item, each.carried.items[0]))).items[0];
-    give(s, before, number(b, k));
+  const Dim *zero = number(b, 0);
+  if (s->size->range.high <= SHORT_LINE) {
+    s->items = local_buffer(b, I64, SHAPE(number(b, 1), number(b, SHORT_LINE)));
+    find_leaders(s, s->size);
   }
+  Value *none = constant(b, scalar_type(b->ctx, I64), scalar_highest(I64));
+  Value *lowest = constant(b, none->type, scalar_lowest(I64));
+  For round = begin_for(b, LOOP_SERIAL, zero, s->wanted, VALUES(lowest));
+  For each = begin_for(b, LOOP_REDUCTION, zero, s->size, VALUES(none));
+  Value *item = s->items ? get(s, zero, each.i) : item_at(s, each.i);
+  item = choose(b, less(b, item, round.carried.items[0]), none, item);
+  Value *least = end_for(b, each, VALUES(minimum(b, item, each.carried.items[0]))).items[0];
+  give(s, least, round.i);
+  end_for(b, round, VALUES(binary_int(b, OP_ADD, least, 1)));
 }
 
 Value *sort_keys(Builder *b, Value *keys, const Dim *count, bool descending) {
@@ -238,7 +277,8 @@ Value *sort_keys(Builder *b, Value *keys, const Dim *count, bool descending) {
   Nest line = begin_nest(b, LOOP_INDEPENDENT, lines, NO_VALUES);
   s.positions = p.buffers.items[0];
   s.line = line.index;
-  if (s.is_packed && dim_is_constant(count) && count->constant <= FEW)
+  if (s.is_packed &&
+      count->range.high <= (s.size->range.high <= SHORT_LINE ? FEW_OF_SHORT_LINE : FEW))
     pick_few(&s);
   else
     sort_line(&s);

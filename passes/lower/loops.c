@@ -32,19 +32,47 @@ static bool is_worth_keeping(const Lowering *l, const Op *reduction) {
   return row->users.count > 1;
 }
 
-static void emit_sweep(Lowering *l, Op *reduction, Index outer, Shape extents, Values *kept) {
+/// An output that can hold a long row until the last sweep overwrites it, which spares the cache a
+/// third copy of the row. Nothing else may use it: no input under it, and no earlier sweep.
+static const Storage *spare_output(const Lowering *l, const LoopBody *body, Value *row,
+                                   Shape extents) {
+  const Domain *domain = &body->domain;
+  int64_t length =
+      typical_size(enclosing(domain->root, OP_MODULE), shape_product(l->b.ctx, extents));
+  if (l->schedule.kind != &loops_schedule ||
+      length < l->target.l1_bytes / element_bytes(element_of(row)))
+    return NULL;
+  FOR_EACH (output, body->outputs) {
+    bool is_spare = output.tensor->type == row->type &&
+                    shapes_equal(*position_in(domain, output.tensor), domain->variables);
+    FOR_EACH (user, root_buffer(output.storage.buffer)->users)
+      is_spare = is_spare && user->kind == OP_WRITE;
+    if (is_spare) return &body->outputs.items[output_at].storage;
+  }
+  return NULL;
+}
+
+static void emit_sweep(Lowering *l, const LoopBody *body, Op *reduction, Index outer,
+                       Values *kept) {
   Builder *b = &l->b;
   Value *row = operand(reduction, 0);
-  Value *scratch =
-      is_worth_keeping(l, reduction) ? alloc_buffer(b, element_of(row), extents) : NULL;
+  Shape extents = shape_slice(body->domain.shape, outer.rank, body->domain.shape.rank);
+  Storage place = {0};
+  if (is_worth_keeping(l, reduction)) {
+    const Storage *spare = spare_output(l, body, row, extents);
+    Index axes = identity_index(b->ctx, rank_of(row));
+    place = spare ? *spare
+                  : (Storage){alloc_buffer(b, element_of(row), extents),
+                              shape_slice(axes, outer.rank, axes.rank)};
+  }
   Nest nest = begin_nest(b, LOOP_REDUCTION, extents, VALUES(initial_total(b, reduction)));
-  Value *x = element(l, row, shape_join(outer, nest.index));
-  if (scratch) store(b, x, scratch, nest.index);
+  Index point = shape_join(outer, nest.index);
+  Value *x = element(l, row, point);
+  if (place.buffer) store(b, x, place.buffer, index_at(place.position, point));
   Values total = end_nest(b, &nest, VALUES(accumulate(b, reduction, nest.carried.items[0], x)));
   hold(l, result(reduction, 0), total.items[0]);
-  if (!scratch) return;
-  Index axes = identity_index(b->ctx, rank_of(row));
-  keep_in(l, row, (Storage){scratch, shape_slice(axes, outer.rank, axes.rank)});
+  if (!place.buffer) return;
+  keep_in(l, row, place);
   PUSH(b->ctx->arena, *kept, row);
 }
 
@@ -55,7 +83,7 @@ void emit_row(Lowering *l, const LoopBody *body, Index outer) {
   Values kept = {0};
   FOR_EACH (op, domain->members)
     if (op->kind == OP_REDUCE && is_per_row(domain, result(op, 0)))
-      emit_sweep(l, op, outer, extents, &kept);
+      emit_sweep(l, body, op, outer, &kept);
 
   int per_row = 0;
   FOR_EACH (output, body->outputs) per_row += is_per_row(domain, output.tensor);

@@ -17,6 +17,16 @@ def test_long_rows_give_the_same_bits_on_any_number_of_threads():
         assert np.array_equal(one, more)
 
 
+def test_long_rows_that_wait_in_their_output():
+    model = model_of(
+        """(float[n,20000] x) => (float[] y, float[] z) {
+        p = Softmax(x)  m = Mul(p, x)  y = Softmax(m)
+        c = CumSum(y, one)  q = Softmax(c)  z = Add(q, c) }""",
+        one=np.int64(1),
+    )
+    check(model, {"x": noise(2, 20000)}, error=2e-3)  # -O0 sums in order
+
+
 def test_along_leading_axes():
     model = model_of(
         "(float[n,m] x) => (float[] s, float[] c) { s = ReduceSum(x, a)  c = CumSum(x, b) }",

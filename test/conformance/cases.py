@@ -46,7 +46,7 @@ def write_node_tests(root):
 def all_tests(build):
     """The generated ones are kept in the build's folder, which several runs may share."""
     root = Path(build) / f"onnx-{onnx.__version__}-tests"
-    with open(f"{root}.lock", "w") as lock:
+    with Path(f"{root}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not root.exists():
             draft = Path(f"{root}.draft")

@@ -46,7 +46,8 @@ def test_a_sequence_that_grows_in_branches_and_inner_loops():
               => (bool again, seq(float[]) v) {
             again = Identity(c2)  old = SequenceAt(a, end)  two = Concat<axis=0>(old, x)
             cut = Slice(two, from, to)  v = SequenceInsert(u, cut) }>
-          d = SequenceInsert(m, last)  new = SequenceAt(d, before)  sum = ReduceSum<keepdims=0>(new) }>
+          d = SequenceInsert(m, last)  new = SequenceAt(d, before)
+          sum = ReduceSum<keepdims=0>(new) }>
         y = ConcatFromSequence<axis=0>(all) }""",
         go=np.True_,
         three=np.int64(3),

@@ -98,7 +98,8 @@ def matcher(*patterns):
 
 def test_patterns_are_those_of_re2():
     patterns = r"""\s \S [\s] [^\s] [a\S] \v [\v] a$\n (?m)a$\n^ a{,2} a{2} \12 [\d-x] [:a:] []a]
-        [[:alpha:]-] [[.a.]] \Q(?=\E \x{b} (?P<n>a)+? (?i:A) \pL (a+)+b?c""".split()
+        [[:alpha:]-] [[.a.]] \Q(?=\E \x{b} (?P<n>a)+? (?i:A) \pL (a+)+b?c"""
+    patterns = patterns.split()
     texts = [*"\v\n a-:]x5é", "a\n", "a{,2}", "aa", "a]", "(?=", "", "a" * 60 + "!c"]
     model = matcher(*patterns)
     wanted = peer(model).run(None, {"x": np.array(texts, object)})

@@ -36,8 +36,8 @@ def test_each_layout_of_the_gate():
 
 def test_experts_in_blocks_of_four_bits():
     model = mixture(
-        f"""QMoE<k=2, {GATED}, swiglu_fusion=1, block_size=32>(x, r, up, s1, u, down, s2, "", "", "",
-        "", z1, z2)""",
+        f"""QMoE<k=2, {GATED}, swiglu_fusion=1, block_size=32>(x, r, up, s1, u, down, s2,
+            "", "", "", "", z1, z2)""",
         up=codes(np.uint8, 3, 128, 32),
         down=codes(np.uint8, 3, 64, 32),
         s1=noise(3, 128, 2) / 30,

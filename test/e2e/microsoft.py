@@ -82,7 +82,8 @@ def test_multi_head_attention():
             => (float[b,s,8] y, float[] keys, float[] values, float[] cross, float[] qk) {
         y, keys, values = com.microsoft.MultiHeadAttention<num_heads=2, unidirectional=1>(q, k, q,
             u, mask, "", past, past)
-        cross, "", "", qk = com.microsoft.MultiHeadAttention<num_heads=2, scale=0.3>(q, past, past) }""",
+        cross, "", "", qk = com.microsoft.MultiHeadAttention<num_heads=2, scale=0.3>(q,
+            past, past) }""",
         u=noise(24),
     )
     mask = np.int32([[1] * 8, [0] * 2 + [1] * 6])

@@ -102,7 +102,8 @@ def test_inverse():
 
 def test_crop_and_resize():
     model = model_of(
-        """(float[2,3,h,w] x, float[n,4] boxes, int32[n] of, int32[2] size) => (float[] y, float[] z) {
+        """(float[2,3,h,w] x, float[n,4] boxes, int32[n] of, int32[2] size)
+        => (float[] y, float[] z) {
         y = com.microsoft.CropAndResize<extrapolation_value=7.0>(x, boxes, of, size)
         z = com.microsoft.CropAndResize<mode="nearest">(x, boxes, of, size) }"""
     )

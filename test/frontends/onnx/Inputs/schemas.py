@@ -11,7 +11,7 @@ import onnxruntime
 from onnxruntime.capi._pybind_state import get_all_operator_schema
 
 # The other domains are for the insides of ONNX Runtime.
-DOMAINS = "ai.onnx com.microsoft ai.onnx.ml ai.onnx.preview ai.onnx.preview.training".split()
+DOMAINS = ["ai.onnx", "com.microsoft", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training"]
 
 
 def default_of(attribute):

@@ -57,6 +57,25 @@ static Value *rebuild_elementwise(Builder *b, Op *op) {
   return v ? v : elementwise_like(b, op, op->operands);
 }
 
+/// The concat that makes the first part of `op` for it alone, along the same axis, or NULL.
+static Op *first_part_of(const Op *op) {
+  Op *inner = op->kind == OP_CONCAT ? defined_by(operand(op, 0), OP_CONCAT) : NULL;
+  bool is_own = inner && inner->parent == op->parent && result(inner, 0)->users.count == 1;
+  return is_own && get_int(inner, "axis") == get_int(op, "axis") ? inner : NULL;
+}
+
+/// Appends in a row become one, which `bufferize` can do in place. NULL but for the last of them.
+static Value *join_appends(Builder *b, Op *op) {
+  Ops users = result(op, 0)->users, chain = {0};
+  if (!first_part_of(op) || (users.count && first_part_of(users.items[0]) == op)) return NULL;
+  for (Op *link = op; link; link = first_part_of(link)) PUSH(b->ctx->arena, chain, link);
+  Values parts = {0};
+  for (int k = chain.count - 1; k >= 0; k--)
+    FOR_EACH (part, values_from(chain.items[k]->operands, k < chain.count - 1))
+      PUSH(b->ctx->arena, parts, part);
+  return concat(b, parts, (int)get_int(op, "axis"));
+}
+
 /// NULL for an op that has no folding builder.
 static Value *rebuild(Builder *b, Op *op) {
   if (has_trait(op, ELEMENTWISE)) return rebuild_elementwise(b, op);
@@ -70,6 +89,10 @@ static Value *rebuild(Builder *b, Op *op) {
   case OP_DIM:
     if (is_index(result(op, 0)->type)) return NULL;
     return dim_value(b, op->dims.items[0], element_of(result(op, 0)));
+  case OP_CONCAT: {
+    Value *joined = join_appends(b, op);
+    return joined ? joined : rebuild_movement(b, op);
+  }
   default: return rebuild_movement(b, op);
   }
 }

@@ -78,6 +78,7 @@ static Value *expand_float(Builder *b, const Op *op, Value *x) {
   if (op->kind == OP_MIN || op->kind == OP_MAX)
     return guarded_extreme(b, op->kind, x, operand(op, 1));
   if (is_storage(element_of(x))) return NULL;
+  if (op->kind == OP_REM) return exact_remainder(b, x, operand(op, 1));
   if (op->kind == OP_POW) return approximate_pow(b, x, operand(op, 1));
   if (op->kind == OP_EXP && element_of(x) == F32 && has_attr(op, "nonpositive"))
     return short_nonpositive_exp(b, x);

@@ -2,7 +2,7 @@
 """Corners of the operators' specifications, where a wrong answer would be easy to miss."""
 
 import numpy as np
-from harness import Artifact, check, compare, f32, model_of, noise, peer, refused
+from harness import OTHER_CPU, Artifact, check, compare, f32, model_of, noise, peer, refused
 from onnx import helper, parser
 
 
@@ -125,3 +125,21 @@ def test_what_nothing_reads_is_refused_by_name():
 
     artifact = compiled('Relu<consumed_inputs=[0], __note="a">(x, "", "")', 1)
     assert artifact.run({"x": f32([-1, 2])})[0].tolist() == [0, 2]
+
+
+def test_the_remainder_of_floats_is_exact():
+    rng = np.random.default_rng(0)
+    for name, kind in ("float", np.float32), ("double", np.float64):
+        info = np.finfo(kind)
+        odd = [0, -0.0, 1, -3, np.inf, np.nan, info.max, info.max / 3, info.smallest_subnormal * 7]
+        y = (rng.normal(size=30000) * 2.0 ** rng.integers(-140, 90, 30000)).astype(kind)
+        x = y * np.round(2 ** rng.uniform(-2, 28, y.size)).astype(kind)
+        x = np.concatenate([x, np.nextafter(x, 0), x * kind(-0.7), np.repeat(odd, 9).astype(kind)])
+        y = np.concatenate([y, y, y, np.tile(odd, 9).astype(kind)])
+        model = model_of(f"({name}[n] x, {name}[n] y) => ({name}[n] z) {{ z = Mod<fmod=1>(x, y) }}")
+        with np.errstate(invalid="ignore"):
+            wanted = np.fmod(x, y)
+        for flags in ["--verify-each"], OTHER_CPU:
+            (got,) = Artifact(model, *flags).run({"x": x, "y": y})
+            compare(name, got, wanted, 0)
+            assert (np.signbit(got) == np.signbit(wanted))[wanted == 0].all()

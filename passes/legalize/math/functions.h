@@ -77,3 +77,7 @@ Value *approximate_tan(Builder *b, Value *x);
 Value *approximate_asin(Builder *b, Value *x);
 Value *approximate_acos(Builder *b, Value *x);
 Value *approximate_atan(Builder *b, Value *x);
+
+// --- remainder.c
+
+Value *exact_remainder(Builder *b, Value *x, Value *y);

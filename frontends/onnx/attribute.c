@@ -84,14 +84,16 @@ const char *text_attribute(Node *node, const char *name, const char *fallback) {
 
 Ints ints_attribute(Node *node, const char *name) {
   const AttributeProto *a = attribute_of_form(node, name, INTEGERS);
-  Ints list = {0};
+  int count = a ? (int)a->n_ints : 0;
+  Ints list = {NEW_ARRAY(node->b->ctx->arena, int64_t, count), 0, count};
   for (size_t k = 0; a && k < a->n_ints; k++) PUSH(node->b->ctx->arena, list, a->ints[k]);
   return list;
 }
 
 Reals reals_attribute(Node *node, const char *name) {
   const AttributeProto *a = attribute_of_form(node, name, REALS);
-  Reals list = {0};
+  int count = a ? (int)a->n_floats : 0;
+  Reals list = {NEW_ARRAY(node->b->ctx->arena, double, count), 0, count};
   for (size_t k = 0; a && k < a->n_floats; k++) PUSH(node->b->ctx->arena, list, a->floats[k]);
   return list;
 }

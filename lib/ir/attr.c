@@ -46,7 +46,7 @@ void set_text(Op *op, const char *name, const char *value) {
 }
 
 void set_ints(Op *op, const char *name, Ints values) {
-  Ints copy = {0};
+  Ints copy = {NEW_ARRAY(op->ctx->arena, int64_t, values.count), 0, values.count};
   FOR_EACH (value, values) PUSH(op->ctx->arena, copy, value);
   set_attr(op, (Attr){name, ATTR_INTS, .ints = copy});
 }

@@ -147,11 +147,17 @@ static bool is_bare_text(const char *text) {
   return *text && !text[strspn(text, "abcdefghijklmnopqrstuvwxyz")] && !is_keyword(text);
 }
 
-static void print_list(Text *out, const Attr *attr) {
-  text_append(out, "[");
+static void print_list(const Printer *p, Text *out, const Attr *attr) {
+  enum { LONGEST_COMPARED = 4096 };
   int count = attr->kind == ATTR_INTS    ? attr->ints.count
               : attr->kind == ATTR_REALS ? attr->reals.count
                                          : attr->texts.count;
+  if (p->options.anonymous && count > LONGEST_COMPARED && attr->kind != ATTR_TEXTS) {
+    const void *items = attr->kind == ATTR_INTS ? (void *)attr->ints.items : attr->reals.items;
+    text_printf(out, "omitted(%d at %p)", count, items);
+    return;
+  }
+  text_append(out, "[");
   for (int k = 0; k < count; k++) {
     if (k) text_append(out, ", ");
     if (attr->kind == ATTR_INTS)
@@ -187,7 +193,7 @@ static void print_attr(Printer *p, Text *out, const Op *op, const Attr *attr, co
     break;
   case ATTR_INTS:
   case ATTR_REALS:
-  case ATTR_TEXTS: print_list(out, attr); break;
+  case ATTR_TEXTS: print_list(p, out, attr); break;
   case ATTR_BLOB: print_blob(p, out, op, attr->blob); break;
   }
 }

@@ -47,6 +47,14 @@ static void spell_blob(Merger *m, const Blob *blob) {
     text_append_bytes(&m->key, blob->bytes, blob->size);
 }
 
+static void spell_list(Merger *m, const void *items, size_t size) {
+  spell_word(m, size);
+  if (size > LARGEST_COMPARED_BLOB)
+    spell_address(m, items);
+  else if (size)
+    text_append_bytes(&m->key, items, size);
+}
+
 static void spell_attr(Merger *m, Attr attr) {
   spell_text(m, attr.name);
   spell_word(m, attr.kind);
@@ -56,14 +64,8 @@ static void spell_attr(Merger *m, Attr attr) {
   case ATTR_REAL: text_append_bytes(&m->key, &attr.real, sizeof attr.real); break;
   case ATTR_TEXT: spell_text(m, attr.text); break;
   case ATTR_BLOB: spell_blob(m, attr.blob); break;
-  case ATTR_INTS:
-    spell_word(m, attr.ints.count);
-    FOR_EACH (item, attr.ints) spell_word(m, (uint64_t)item);
-    break;
-  case ATTR_REALS:
-    spell_word(m, attr.reals.count);
-    FOR_EACH (item, attr.reals) text_append_bytes(&m->key, &item, sizeof item);
-    break;
+  case ATTR_INTS: spell_list(m, attr.ints.items, attr.ints.count * sizeof(int64_t)); break;
+  case ATTR_REALS: spell_list(m, attr.reals.items, attr.reals.count * sizeof(double)); break;
   case ATTR_TEXTS:
     spell_word(m, attr.texts.count);
     FOR_EACH (item, attr.texts) spell_text(m, item);

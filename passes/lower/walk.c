@@ -27,10 +27,10 @@ static void emit_row_keys(const Walker *w, Keys keys, const Dim *first, const Di
   end_for(b, row, NO_VALUES);
 }
 
-/// `found` is [rows, slots], and gets the keys of the leaves.
+/// `found` is [rows, ways], and gets the keys of the leaves.
 static void emit_groups(const Walker *w, Value *keys, Value *found, const Dim *count) {
   Builder *b = w->b;
-  int64_t ways = w->s->ways;
+  int ways = (int)w->s->ways;
   const Dim *groups = size_of(w->t.group_depths, 0);
   const Dim *worth = dim_floordiv_int(dim_mul(count, w->trees), w->s->task_walks);
   Tasks tasks = {.pieces = dim_max_int(dim_min(worth, groups), 1)};
@@ -39,22 +39,23 @@ static void emit_groups(const Walker *w, Value *keys, Value *found, const Dim *c
   For group = begin_for(b, LOOP_SERIAL, own.begin, own.end, NO_VALUES);
   For row = begin_count(b, LOOP_SERIAL, count);
   Walks walks = {keys, row.i, .depth = load(b, w->t.group_depths, SHAPE(group.i))};
-  const Dim *next = dim_mul_int(dim_min(dim_add_int(group.i, 1), dim_add_int(groups, -1)), ways);
-  walks.ahead = position_up_to(b, table_entry(b, w->t.ways, next, WAY_FIELDS, WAY_ROOT),
-                               number(b, w->t.record_count));
+  const Dim *next = dim_min(dim_add_int(group.i, 1), dim_add_int(groups, -1));
+  walks.ahead =
+      position_up_to(b, table_entry(b, w->t.ways, next, ways, 0), number(b, w->t.record_count));
   for (int k = 0; k < ways; k++)
-    PUSH(b->ctx->arena, walks.places,
-         table_entry(b, w->t.ways, dim_add_int(dim_mul_int(group.i, ways), k), WAY_FIELDS,
-                     WAY_ROOT));
+    PUSH(b->ctx->arena, walks.places, table_entry(b, w->t.ways, group.i, ways, k));
   Values leaves = emit_walks(w, walks);
-  FOR_EACH (leaf, leaves) {
-    const Dim *way = dim_add_int(dim_mul_int(group.i, ways), leaf_at);
-    Value *slot = table_entry(b, w->t.ways, way, WAY_FIELDS, WAY_SLOT);
-    store(b, leaf, found, SHAPE(row.i, position_up_to(b, slot, dim_add_int(w->trees, -1))));
-  }
+  FOR_EACH (leaf, leaves)
+    store(b, leaf, found, SHAPE(row.i, dim_add_int(dim_mul_int(group.i, ways), leaf_at)));
   end_for(b, row, NO_VALUES);
   end_for(b, group, NO_VALUES);
   end_tasks(b, &tasks);
+}
+
+static Value *found_in(const Walker *w, Value *found, const Dim *row, const Dim *slot) {
+  Value *way = load(w->b, w->t.slots, SHAPE(slot));
+  return load(w->b, found,
+              SHAPE(row, position_up_to(w->b, way, dim_add_int(size_of(found, 1), -1))));
 }
 
 static void add_found(const Walker *w, Value *found, const Dim *row, Value *sums) {
@@ -62,7 +63,7 @@ static void add_found(const Walker *w, Value *found, const Dim *row, Value *sums
   if (!w->t.first_slots) {
     clear_sums(w, sums);
     For slot = begin_count(b, LOOP_SERIAL, w->trees);
-    add_leaf(w, load(b, found, SHAPE(row, slot.i)), sums, number(b, 0));
+    add_leaf(w, found_in(w, found, row, slot.i), sums, number(b, 0));
     end_for(b, slot, NO_VALUES);
     return;
   }
@@ -70,7 +71,7 @@ static void add_found(const Walker *w, Value *found, const Dim *row, Value *sums
   const Dim *begin = position_up_to(b, table_entry(b, w->t.first_slots, target.i, 1, 0), w->trees);
   const Dim *end = position_up_to(b, table_entry(b, w->t.first_slots, target.i, 1, 1), w->trees);
   For slot = begin_for(b, LOOP_SERIAL, begin, end, VALUES(no_weight(w)));
-  Value *weight = bitcast(b, load(b, found, SHAPE(row, slot.i)), w->real);
+  Value *weight = bitcast(b, found_in(w, found, row, slot.i), w->real);
   Value *sum = end_for(b, slot, VALUES(combined(w, slot.carried.items[0], weight))).items[0];
   store(b, sum, sums, SHAPE(target.i));
   end_for(b, target, NO_VALUES);
@@ -79,7 +80,8 @@ static void add_found(const Walker *w, Value *found, const Dim *row, Value *sums
 static void emit_few_rows(const Walker *w, const Dim *first, const Dim *count) {
   Builder *b = w->b;
   Keys keys = {alloc_buffer(b, w->t.key, SHAPE(w->tile_keys)), NULL, number(b, 0)};
-  Value *found = alloc_buffer(b, w->t.key, SHAPE(dim_min_int(w->rows, w->s->few_rows), w->trees));
+  Value *found =
+      alloc_buffer(b, w->t.key, SHAPE(dim_min_int(w->rows, w->s->few_rows), size_of(w->t.ways, 0)));
   emit_row_keys(w, keys, first, count);
   emit_groups(w, keys.walked, found, count);
   For row = begin_count(b, LOOP_SERIAL, count);

@@ -317,19 +317,20 @@ static void pack_trees(Packer *p) {
 static void pack_groups(Packer *p, int64_t targets) {
   int count = p->forest.roots.count, ways = (int)p->s->ways;
   const Ranked *by_target = trees_by(p, p->tree_targets), *by_depth = trees_by(p, p->order.depths);
-  int *slots = NEW_ARRAY(p->arena, int, count);
-  Ints firsts = {0}, rows = {0}, depths = {0};
-  for (int k = 0; k <= count; k++) {
-    while (firsts.count <= (k < count ? by_target[k].rank : targets)) PUSH(p->arena, firsts, k);
-    if (k < count) slots[by_target[k].tree] = k;
-  }
+  int *way_of = NEW_ARRAY(p->arena, int, count);
+  Ints roots = {0}, depths = {0}, slots = {0}, firsts = {0};
   for (int k = 0; k < round_up(count, ways); k++) {
     Ranked way = by_depth[min_int(k, count - 1)];
-    PUSH(p->arena, rows, p->roots[way.tree]);
-    PUSH(p->arena, rows, slots[way.tree]);
+    way_of[way.tree] = k;
+    PUSH(p->arena, roots, p->roots[way.tree]);
     if (k % ways == ways - 1) PUSH(p->arena, depths, way.rank);
   }
-  p->tables.ways = table_of(p->b, I32, rows);
+  for (int k = 0; k <= count; k++) {
+    while (firsts.count <= (k < count ? by_target[k].rank : targets)) PUSH(p->arena, firsts, k);
+    if (k < count) PUSH(p->arena, slots, way_of[by_target[k].tree]);
+  }
+  p->tables.slots = table_of(p->b, I32, slots);
+  p->tables.ways = table_of(p->b, I32, roots);
   p->tables.group_depths = table_of(p->b, I32, depths);
   if (p->tree_targets.count) p->tables.first_slots = table_of(p->b, I32, firsts);
 }

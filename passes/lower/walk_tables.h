@@ -22,8 +22,6 @@
 enum { TREE_START, TREE_DEPTH, TREE_TARGET, TREE_FIRST_TEST, TREE_END_TEST, TREE_FIELDS };
 /// The key is in the order of signed integers.
 enum { TEST_FROM, TEST_COLUMN, TEST_KEY, TEST_TO, TEST_FIELDS };
-/// A tree in a group that walks in step, and the slot in which it leaves what it found.
-enum { WAY_ROOT, WAY_SLOT, WAY_FIELDS };
 
 typedef struct WalkTables {
   Element key;
@@ -37,7 +35,8 @@ typedef struct WalkTables {
   Value *trees;         // a tree's start is its root, or the first mark
   Value *tests;         // NULL if no level is compared
   bool marks_weights;
-  Value *ways, *group_depths;
+  Value *ways, *group_depths; // the roots of the trees that walk in step, group by group
+  Value *slots;               // the ways, in the order in which their weights are added
   // Where each leaf holds its one weight, and each tree has one target, the slots are in the order
   // of the targets, and this has the first of each. Otherwise it is NULL.
   Value *first_slots;

@@ -39,8 +39,11 @@ FIT, TRY = slice(4000), slice(4000, None)
 ROWS = {
     "Random forest, 100 of depth 12": (ensemble.RandomForestClassifier(max_depth=12), CLASSES),
     "Gradient boosting, 100 of depth 4": (ensemble.GradientBoostingRegressor(max_depth=4), AMOUNTS),
-    "LightGBM, 500 of 31 leaves": (lightgbm.LGBMRegressor(n_estimators=500, verbose=-1), AMOUNTS),
-    "XGBoost, 600 of depth 6": (xgboost.XGBClassifier(n_estimators=200), CLASSES),
+    "LightGBM, 500 of 31 leaves": (
+        lightgbm.LGBMRegressor(n_estimators=500, verbose=-1, n_jobs=1),
+        AMOUNTS,
+    ),
+    "XGBoost, 600 of depth 6": (xgboost.XGBClassifier(n_estimators=200, n_jobs=1), CLASSES),
 }
 NAMES = "Cairn", "ONNX Runtime", "lleaves", "TL2cgen"
 Predict = Callable[[Any], Any]

@@ -6,6 +6,7 @@
 import array
 import faulthandler
 import os
+import pickle
 import signal
 import tempfile
 import threading
@@ -53,6 +54,14 @@ def test_only_pythons_own_numbers_are_converted():
     refuses(floats, [(None, "None"), ([None], "None"), (["1.5"], "'1.5'"), ([1j], "1j")])
     refuses(floats, [(array.array("d", [2]), "float64"), ([1e300], "1e.300"), (masked, "masked")])
     refuses(floats, [([[1], [1, 2]], "not an array"), (np.ones(1, ">f4"), ">f4")])
+
+
+def test_arrays_that_cannot_be_passed_as_they_are():
+    floats, x = identity("float"), noise(8)
+    unaligned = np.frombuffer(b"\0" + x.tobytes(), np.float32, offset=1)
+    for given in x[::2], x[::-1], unaligned, pickle.loads(pickle.dumps(x)):
+        assert floats(given).tolist() == given.tolist()
+    refuses(floats, [(x.view(np.int32), "int32"), (np.float64(x), "float64")])
 
 
 def test_integers_keep_their_values():

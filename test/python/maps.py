@@ -3,6 +3,7 @@
 # RUN:   %python -m harness %s
 """Dicts, as inputs and as outputs, beside ONNX Runtime."""
 
+import os
 import pickle
 import unittest
 
@@ -10,6 +11,7 @@ import numpy as np
 from harness import compare, model_of, noise, peer
 
 import cairn
+import cairn.onnxruntime as ort
 
 raises = unittest.TestCase().assertRaisesRegex
 
@@ -29,7 +31,7 @@ def test_a_classifier_ends_in_a_list_of_dicts():
     assert types(model) == types(theirs)
     for rows in 5, 0, 1:
         feed = {"x": noise(rows, 3)}
-        assert model.run(["b", "a"], feed) == theirs.run(["b", "a"], feed)
+        assert model.run(["b", "a", "b"], feed) == theirs.run(["b", "a", "b"], feed)
     a, y, b = pickle.loads(pickle.dumps(model)).run(None, feed, buffers={"y": noise(1, 3)})
     assert [*a[0].values()] == (-y[0]).tolist() and [*b[0].values()] == y[0].tolist()
     with raises(cairn.RunError, "takes no buffer"):
@@ -74,3 +76,18 @@ def test_dicts_of_strings():
     )
     a, b, same = cairn.compile(source).run(None, {"t": (given := {3: "0.25", 1: "12"})})
     assert (a.tolist(), b.tolist(), same) == ([[12, 0.25]], [["", "12", "", "0.25"]], given)
+
+
+def test_dicts_pass_through_the_stand_in():
+    source = model_of(
+        """(map(string, float) s) => (seq(map(int64, float)) y) {
+        x = ai.onnx.ml.DictVectorizer <string_vocabulary = ["a", "b"]> (s)
+        y = ai.onnx.ml.ZipMap <classlabels_int64s = [7, 3]> (x) }"""
+    )
+    os.environ["CAIRN_STRICT"] = "1"
+    session, theirs = ort.InferenceSession(source.SerializeToString()), peer(source)
+    for given in {"b": 2.0}, {"b": 1.0, "c": 5.0, "a": -1.0}:
+        assert session.run(["y"], {"s": given}) == theirs.run(["y"], {"s": given})
+    assert types(session) == types(theirs)
+    assert [value.shape for value in session.get_outputs()] == [theirs.get_outputs()[0].shape]
+    assert session.get_modelmeta().custom_metadata_map == {}

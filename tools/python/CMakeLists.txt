@@ -10,7 +10,7 @@ if(NOT Python_FOUND)
 endif()
 
 add_library(python_extension MODULE native/block.c native/call.c native/describe.c
-                                    native/interrupt.c native/maps.c native/module.c)
+                                    native/interrupt.c native/module.c native/results.c)
 target_compile_definitions(python_extension PRIVATE Py_LIMITED_API=0x030b0000
                                                     CAIRN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(python_extension PRIVATE runtime_shared Python::Module)

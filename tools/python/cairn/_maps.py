@@ -1,23 +1,22 @@
 """Maps, which are dicts here and two tensors to the model: the values, and then the keys."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping
 from itertools import pairwise
 from typing import Any
 
-from cairn._native import RunError, extension
+from cairn._native import Reader, Reading, RunError
 from cairn._values import ONNX_NAMES, Array, Port
 
 PREFIX = "cairn.map:"  # of the metadata that gives the name of a map's keys
 
 
 class MapPort(Port):
-    """With two axes it is a list of maps, one for each row, whose keys never change."""
+    """With two axes it is a list of maps, one for each row."""
 
     def __init__(self, values: Port, keys: Port) -> None:
         super().__init__(values.name, values.kind, values.item_kind, values.element, [])
         self.values, self.keys, self.is_list = values, keys, len(values.shape) == 2
         self.is_plain = False
-        self._labels: list[Any] = []
 
     @property
     def type(self) -> str:
@@ -34,14 +33,15 @@ class MapPort(Port):
     def check_buffer(self, buffer: Array) -> None:
         raise RunError(f"output '{self.name}' is {self.type}, which takes no buffer")
 
-    def result(self, value: Any) -> Any:
-        values, keys = value
-        if not self.is_list:
-            keys, values = self.keys.result(keys).tolist(), self.values.result(values).tolist()
-            return dict(zip(keys, values, strict=True))
-        if not self._labels:
-            self._labels = self.keys.result(keys).tolist()
-        return extension().zip_rows(self._labels, self.values.result(values))
+    def reader(self, position: int) -> Reader:
+        if self.is_list:
+            return position, Reading.AS_DICTS, None
+        return position, Reading.PAIR_BY_FUNCTION, self._zip
+
+    def _zip(self, values: Any, keys: Any) -> dict[Any, Any]:
+        return dict(
+            zip(self.keys.result(keys).tolist(), self.values.result(values).tolist(), strict=True)
+        )
 
 
 def join_maps(declared: Iterable[Any], metadata: Container[tuple[str, str]]) -> dict[int, Port]:
@@ -52,7 +52,3 @@ def join_maps(declared: Iterable[Any], metadata: Container[tuple[str, str]]) -> 
         if k in joined and (PREFIX + values.name, keys.name) in metadata:
             joined[k] = MapPort(values, joined.pop(k + 1))
     return joined
-
-
-def map_positions(ports: Mapping[int, Port]) -> Sequence[int]:
-    return [k for k, port in ports.items() if isinstance(port, MapPort)]

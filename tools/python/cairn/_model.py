@@ -5,14 +5,14 @@ import tempfile
 import weakref
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from threading import get_ident, main_thread
 from typing import Any
 
-from cairn._maps import join_maps, map_positions
-from cairn._native import OPTIONAL, Error, RunError, extension
+from cairn._maps import MapPort, join_maps
+from cairn._native import OPTIONAL, Error, Reader, Reading, RunError, extension
 from cairn._values import Array, filled_part
 
 
@@ -21,6 +21,20 @@ class ValueInfo:
     name: str
     type: str  # such as "tensor(float)"
     shape: list[int | str | None]  # None where the data decides
+
+
+class Process:
+    """What each call needs to know of it, kept up to date without asking the system."""
+
+    def __init__(self) -> None:
+        self.id, self.main_thread = os.getpid(), main_thread().ident
+        os.register_at_fork(after_in_child=self._note_fork)
+
+    def _note_fork(self) -> None:
+        self.id, self.main_thread = os.getpid(), get_ident()
+
+
+PROCESS = Process()
 
 
 @cache
@@ -53,16 +67,17 @@ class Model:
             self._model = extension().load(os.fsencode(path))
         except (RuntimeError, ValueError) as error:
             raise Error(str(error)) from None
-        self._threads = threads
+        self._threads, self._native = threads, extension()
         self._idle: list[tuple[object, int]] = []  # runners, each with the process that made it
 
         description = extension().describe(self._model)
         self._metadata: dict[str, str] = dict(description["metadata"])
-        inputs = join_maps(description["inputs"], description["metadata"])
-        self._inputs = list(inputs.values())
+        self._inputs = [*join_maps(description["inputs"], description["metadata"]).values()]
         self._outputs = join_maps(description["outputs"], description["metadata"])
-        self._input_maps, self._output_maps = map_positions(inputs), map_positions(self._outputs)
         self._input_names = {port.name: None for port in self._inputs}.keys()
+        self._input_dtypes = {p.name: p.dtype if p.is_plain else None for p in self._inputs}
+        self._readers = {k: port.reader(k) for k, port in self._outputs.items()}
+        self._all_readers = [*self._readers.values()]
         self._positions = {port.name: k for k, port in self._outputs.items()}
         self._spares: list[object] = [None] * len(description["outputs"])  # see native/block.c
         weakref.finalize(self, self._spares.clear).atexit = False
@@ -124,21 +139,39 @@ class Model:
         seed: int,
     ) -> list[Any]:
         """`flag` is one int32. The call ends as soon as that is 1."""
-        outputs = self._outputs
-        wanted = list(map(self._position, names)) if names else outputs.keys()
-        if not buffers:
-            values = self._call(self._gather(feed, ()), None, flag, seed)
-            return [outputs[k].result(values[k]) for k in wanted]
+        readers = self._all_readers
+        if names:
+            readers = [self._readers[self._position(name)] for name in dict.fromkeys(names)]
+        if buffers:
+            results: list[Any] = self._fill(buffers, feed, readers, flag, seed)
+        else:
+            results = self._call(feed, None, flag, seed, readers, self._input_dtypes)
+            if results is None:
+                results = self._call(self._gather(feed, ()), None, flag, seed, readers)
+        if names and len(names) > len(results):
+            return [*map(dict(zip(dict.fromkeys(names), results, strict=True)).get, names)]
+        return results
+
+    def _fill(
+        self,
+        buffers: Mapping[str, Array],
+        feed: Mapping[str, Any],
+        readers: list[Reader],
+        flag: Array | None,
+        seed: int,
+    ) -> Any:
         lent: list[Any] = [None] * len(self._spares)
         for name, buffer in buffers.items():
-            outputs[self._position(name)].check_buffer(buffer)
+            self._outputs[self._position(name)].check_buffer(buffer)
             lent[self._positions[name]] = buffer
-        addresses = set(map(extension().address, buffers.values()))
-        values = self._call(self._gather(feed, addresses), lent, flag, seed)
-        return [
-            outputs[k].result(values[k]) if lent[k] is None else filled_part(lent[k], values[k][0])
-            for k in wanted
+        readers = [
+            (k, way, means)
+            if lent[k] is None
+            else (k, Reading.BY_FUNCTION, partial(filled_part, lent[k]))
+            for k, way, means in readers
         ]
+        addresses = set(map(self._native.address, buffers.values()))
+        return self._call(self._gather(feed, addresses), lent, flag, seed, readers)
 
     def _gather(self, feed: Mapping[str, Any], lent: Container[int]) -> list[object]:
         if feed.keys() != self._input_names:
@@ -147,35 +180,39 @@ class Model:
             for port in self._inputs:
                 if port.name not in feed and port.kind != OPTIONAL:
                     raise RunError(f"input '{port.name}' is missing")
-        return [port.argument(feed.get(port.name), lent) for port in self._inputs]
-
-    def _take_runner(self, process: int) -> object:
-        try:
-            while True:
-                runner, its_process = self._idle.pop()
-                if its_process == process:
-                    return runner
-        except IndexError:
-            return extension().create_runner(self._model, shared_pool(self._threads, process))
+        arguments: list[Any] = []
+        for port in self._inputs:
+            argument: Any = port.argument(feed.get(port.name), lent)
+            arguments += argument if isinstance(port, MapPort) else [argument]
+        return arguments
 
     def _call(
-        self, inputs: list[Any], lent: list[Any] | None, flag: Array | None, seed: int
-    ) -> list[Any]:
-        process, is_main = os.getpid(), get_ident() == main_thread().ident
-        runner = self._take_runner(process)
-        for k in self._input_maps:
-            inputs[k : k + 1] = inputs[k]
+        self,
+        inputs: object,
+        lent: list[Any] | None,
+        flag: Array | None,
+        seed: int,
+        readers: list[Reader] | None = None,
+        dtypes: dict[str, Any] | None = None,
+    ) -> Any:
         try:
-            values = extension().run(runner, inputs, lent, self._spares, flag, seed, is_main)
+            runner, process = self._idle.pop()
+        except IndexError:
+            runner, process = None, 0
+        if process != PROCESS.id:
+            process = PROCESS.id
+            runner = self._native.create_runner(self._model, shared_pool(self._threads, process))
+        is_main = get_ident() == PROCESS.main_thread
+        try:
+            return self._native.run(
+                runner, inputs, dtypes, lent, readers, self._spares, flag, seed, is_main
+            )
         except RuntimeError as failure:
             error = RunError(failure.args[0])
             error._status = failure.args[1] if failure.args[1:] else error._status
             raise error from None
         finally:
             self._idle.append((runner, process))
-        for k in self._output_maps:
-            values[k] = values[k], values[k + 1]
-        return values
 
 
 def write_files(path: Path, code: bytes | mmap, weights: Mapping[str, bytes | mmap]) -> None:

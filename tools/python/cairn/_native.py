@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from enum import IntEnum
 from functools import cache
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from pathlib import Path
@@ -33,6 +34,18 @@ def is_strict() -> bool:
     return os.environ.get("CAIRN_STRICT", "") not in ("", "0")
 
 
+class Reading(IntEnum):
+    """How the extension makes a result of an output, and by what means."""
+
+    AS_ARRAY = 0  # its dtype
+    AS_DICTS = 1  # none. The next output has the keys
+    BY_FUNCTION = 2
+    PAIR_BY_FUNCTION = 3  # which takes the next output too
+
+
+Reader = tuple[int, Reading, Any]  # it starts with the output's position
+
+
 class Extension(Protocol):
     """Handles are opaque. A failure is a RuntimeError, with a text and perhaps a cairn_status."""
 
@@ -43,18 +56,23 @@ class Extension(Protocol):
     def create_pool(self, threads: int, /) -> object | None: ...
     def create_runner(self, model: object, pool: object, /) -> object: ...
     def address(self, array: object, /) -> int: ...
-    def zip_rows(self, keys: list[Any], values: object, /) -> list[dict[Any, float]]: ...
     def run(
         self,
         runner: object,
-        inputs: Sequence[object],
+        inputs: object,
+        dtypes: dict[str, Any] | None,
         buffers: Sequence[object] | None,
+        readers: list[Reader] | None,
         spares: list[object],
         flag: object | None,
         seed: int,
         is_main_thread: bool,
         /,
-    ) -> list[Any]: ...
+    ) -> Any:
+        """The inputs are a list or, with the dtype of each name, a feed.
+
+        It gives None, and runs nothing, if a feed has anything but dense arrays of those dtypes.
+        """
 
 
 @cache

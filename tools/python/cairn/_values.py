@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cairn._native import OPTIONAL, SEQUENCE, TENSOR, RunError, extension
+from cairn._native import OPTIONAL, SEQUENCE, TENSOR, Reader, Reading, RunError, extension
 
 Array = np.ndarray[Any, np.dtype[Any]]
 ONNX_NAMES = {"float32": "float", "float64": "double"}
@@ -54,7 +54,7 @@ class Port:
 
     def argument(self, given: Any, lent: Container[int]) -> object:
         """`lent` has the addresses of the call's buffers. A view of one keeps its strides."""
-        if self.is_plain and type(given) is np.ndarray and given.dtype is self.dtype:
+        if self.is_plain and type(given) is np.ndarray and given.dtype == self.dtype:
             flags = given.flags
             if flags.c_contiguous and flags.aligned:
                 return given
@@ -137,6 +137,11 @@ class Port:
         if self.kind != TENSOR or self.element == "string":
             raise RunError(f"output '{self.name}' is {self.type}, which takes no buffer")
 
+    def reader(self, position: int) -> Reader:
+        if self.is_plain:
+            return position, Reading.AS_ARRAY, self.dtype
+        return position, Reading.BY_FUNCTION, self.result
+
     def result(self, value: Any) -> Any:
         if self.is_plain:
             return np.ndarray(value[0], self.dtype, value[1])
@@ -155,7 +160,7 @@ class Port:
         return np.ndarray(shape, self.dtype, contents)
 
 
-def filled_part(buffer: Array, shape: list[int]) -> Array:
-    corner: Any = (*map(slice, shape), ...)
+def filled_part(buffer: Array, value: tuple[list[int], None]) -> Array:
+    corner: Any = (*map(slice, value[0]), ...)
     part: Array = buffer[corner]
     return part

@@ -1,5 +1,6 @@
 // One call of a model. A tensor of numbers comes in as a buffer, and a tensor of strings as a shape
-// and a tuple of bytes. Each goes out as a shape and its contents. Anything else is a list.
+// and a tuple of bytes. Anything else is a list. Each goes out as a shape and its contents, unless
+// it has a reader.
 #include "native.h"
 
 /// What an argument points to, until the call ends.
@@ -89,40 +90,6 @@ static bool pass_value(Loan **loans, PyObject *given, const cairn_value_info *in
   return value->items;
 }
 
-// --- Results
-
-static PyObject *take_tensor(PyTypeObject *block_type, cairn_tensor *tensor, PyObject *spares,
-                             Py_ssize_t position) {
-  PyObject *shape = PyList_New(tensor->rank), *contents;
-  size_t count = 1;
-  for (int axis = 0; shape && axis < tensor->rank; axis++) {
-    fill_slot(&shape, axis, PyLong_FromLongLong(tensor->shape[axis]));
-    count *= (size_t)tensor->shape[axis];
-  }
-  if (tensor->dtype == CAIRN_STRING) {
-    contents = PyList_New((Py_ssize_t)count);
-    for (size_t k = 0; contents && k < count; k++)
-      fill_slot(&contents, (Py_ssize_t)k, decode(((const char **)tensor->data)[k]));
-  } else if (tensor->allocated) {
-    size_t size = count * cairn_dtype_size(tensor->dtype);
-    contents = block_adopt(block_type, tensor, size, spares, position);
-  } else {
-    contents = Py_NewRef(Py_None); // it is in the caller's buffer
-  }
-  return Py_BuildValue("NN", shape, contents);
-}
-
-static PyObject *take_values(PyTypeObject *block_type, cairn_value *values, int32_t count,
-                             PyObject *spares) {
-  PyObject *list = PyList_New(count);
-  for (int k = 0; list && k < count; k++)
-    fill_slot(&list, k,
-              values[k].kind == CAIRN_TENSOR
-                  ? take_tensor(block_type, &values[k].tensor, spares, k)
-                  : take_values(block_type, values[k].items, values[k].count, NULL));
-  return list;
-}
-
 // --- The call
 
 typedef struct Call {
@@ -133,17 +100,55 @@ typedef struct Call {
   Loan *loans;
 } Call;
 
-static bool prepare(Call *call, PyObject *inputs, PyObject *buffers, PyObject *spares) {
+static bool make_room(Call *call) {
   const cairn_description *d = call->description;
-  if (PyList_Size(inputs) != d->input_count || PyList_Size(spares) != d->output_count)
-    return PyErr_Format(PyExc_ValueError, "the lists do not match the model");
   size_t count = (size_t)d->input_count + (size_t)d->output_count;
   if (!(call->inputs = borrow_memory(&call->loans, count * sizeof(cairn_value)))) return false;
   call->outputs = call->inputs + d->input_count;
-  for (int k = 0; k < d->input_count; k++)
-    if (!pass_value(&call->loans, PyList_GetItem(inputs, k), &d->inputs[k], d->inputs[k].kind,
-                    &call->inputs[k]))
+  return true;
+}
+
+static bool pass_input(Call *call, Py_ssize_t k, PyObject *given) {
+  const cairn_value_info *info = &call->description->inputs[k];
+  return pass_value(&call->loans, given, info, info->kind, &call->inputs[k]);
+}
+
+static bool pass_list(Call *call, PyObject *inputs) {
+  if (PyList_Size(inputs) != call->description->input_count)
+    return PyErr_Format(PyExc_ValueError, "the inputs do not match the model");
+  for (int k = 0; k < call->description->input_count; k++)
+    if (!pass_input(call, k, PyList_GetItem(inputs, k))) return false;
+  return true;
+}
+
+static bool is_array_of(const ModuleState *state, PyObject *given, PyObject *dtype) {
+  if (!given || dtype == Py_None || (PyObject *)Py_TYPE(given) != state->array_type) return false;
+  PyObject *own = PyObject_GetAttr(given, state->dtype_name);
+  bool is_same = own && PyObject_RichCompareBool(own, dtype, Py_EQ) == 1;
+  Py_XDECREF(own);
+  return is_same;
+}
+
+/// False with no exception, unless the feed has just the arrays that can be passed as they are.
+static bool pass_feed(Call *call, const ModuleState *state, PyObject *feed, PyObject *dtypes) {
+  Py_ssize_t count = call->description->input_count;
+  if (!PyDict_CheckExact(feed) || PyDict_Size(feed) != count || PyDict_Size(dtypes) != count)
+    return false;
+  PyObject *name, *dtype;
+  for (Py_ssize_t at = 0, k = 0; PyDict_Next(dtypes, &at, &name, &dtype); k++) {
+    PyObject *given = PyDict_GetItem(feed, name);
+    const cairn_tensor *tensor = &call->inputs[k].tensor;
+    if (!is_array_of(state, given, dtype) || !pass_input(call, k, given) || tensor->strided ||
+        (uintptr_t)tensor->data % cairn_dtype_size(tensor->dtype))
       return false;
+  }
+  return true;
+}
+
+static bool pass_outputs(Call *call, PyObject *buffers, PyObject *spares) {
+  const cairn_description *d = call->description;
+  if (PyList_Size(spares) != d->output_count)
+    return PyErr_Format(PyExc_ValueError, "the spares do not match the model");
   for (int k = 0; k < d->output_count; k++) {
     PyObject *buffer = buffers == Py_None ? Py_None : PyList_GetItem(buffers, k);
     if (buffer == Py_None)
@@ -183,25 +188,28 @@ static bool borrow_flag(Call *call, PyObject *flag) {
   return view->len == sizeof *call->flag || PyErr_Format(PyExc_ValueError, "a flag is one int32");
 }
 
-PyObject *run(PyObject *module, PyObject *arguments) {
-  PyObject *runner, *inputs, *buffers, *spares, *flag, *results = NULL;
-  unsigned long long seed;
-  int is_main_thread;
-  if (!PyArg_ParseTuple(arguments, "OO!OO!OKp", &runner, &PyList_Type, &inputs, &buffers,
-                        &PyList_Type, &spares, &flag, &seed, &is_main_thread))
-    return NULL;
+PyObject *run(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
+  enum { OWN_RUNNER, INPUTS, DTYPES, BUFFERS, READERS, SPARES, FLAG, SEED, IS_MAIN_THREAD, COUNT };
+  if (count != COUNT) return PyErr_Format(PyExc_TypeError, "run takes %d arguments", COUNT);
+  PyObject *runner = arguments[OWN_RUNNER], *spares = arguments[SPARES], *results = NULL;
   Call call = {.runner = PyCapsule_GetPointer(runner, RUNNER), .flag = &(int32_t){0}};
-  if (!call.runner) return NULL;
+  uint64_t seed = call.runner ? PyLong_AsUnsignedLongLongMask(arguments[SEED]) : 0;
+  if (PyErr_Occurred()) return NULL;
   cairn_runner_set_seed(call.runner, seed);
   call.description =
       cairn_model_description(PyCapsule_GetPointer(PyCapsule_GetContext(runner), MODEL));
 
   const ModuleState *state = PyModule_GetState(module);
-  int32_t count = call.description->output_count;
-  if ((flag == Py_None || borrow_flag(&call, flag)) && prepare(&call, inputs, buffers, spares) &&
-      perform(&call, is_main_thread))
-    results = take_values(state->block_type, call.outputs, count, spares);
-  for (int k = 0; call.outputs && k < count; k++) cairn_value_release(&call.outputs[k]);
+  int32_t outputs = call.description->output_count;
+  bool is_passed =
+      make_room(&call) && (arguments[DTYPES] == Py_None
+                               ? pass_list(&call, arguments[INPUTS])
+                               : pass_feed(&call, state, arguments[INPUTS], arguments[DTYPES]));
+  if (is_passed && (arguments[FLAG] == Py_None || borrow_flag(&call, arguments[FLAG])) &&
+      pass_outputs(&call, arguments[BUFFERS], spares) &&
+      perform(&call, arguments[IS_MAIN_THREAD] == Py_True))
+    results = take_results(state, call.outputs, outputs, spares, arguments[READERS]);
+  for (int k = 0; call.outputs && k < outputs; k++) cairn_value_release(&call.outputs[k]);
   end_loans(call.loans);
-  return results;
+  return results || PyErr_Occurred() ? results : Py_NewRef(Py_None);
 }

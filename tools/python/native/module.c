@@ -60,7 +60,11 @@ static PyObject *address(PyObject *module, PyObject *array) {
 static int initialize(PyObject *module) {
   ModuleState *state = PyModule_GetState(module);
   state->block_type = (PyTypeObject *)PyType_FromSpec(&block_spec);
-  return state->block_type ? PyModule_AddStringConstant(module, "version", CAIRN_VERSION) : -1;
+  PyObject *numpy = state->block_type ? PyImport_ImportModule("numpy") : NULL;
+  state->array_type = numpy ? PyObject_GetAttrString(numpy, "ndarray") : NULL;
+  Py_XDECREF(numpy);
+  state->dtype_name = state->array_type ? PyUnicode_InternFromString("dtype") : NULL;
+  return state->dtype_name ? PyModule_AddStringConstant(module, "version", CAIRN_VERSION) : -1;
 }
 
 static PyMethodDef functions[] = {
@@ -68,9 +72,8 @@ static PyMethodDef functions[] = {
     {"describe", describe, METH_O, NULL},
     {"create_pool", create_pool, METH_VARARGS, NULL},
     {"create_runner", create_runner, METH_VARARGS, NULL},
-    {"run", run, METH_VARARGS, NULL},
+    {"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL, NULL},
     {"address", address, METH_O, NULL},
-    {"zip_rows", zip_rows, METH_VARARGS, NULL},
     {0},
 };
 

@@ -14,6 +14,7 @@
 
 typedef struct ModuleState {
   PyTypeObject *block_type;
+  PyObject *array_type, *dtype_name; // NumPy's ndarray, and the text "dtype"
 } ModuleState;
 
 /// Bytes that are not UTF-8 become surrogates, and so come back whole.
@@ -36,7 +37,7 @@ PyObject *block_adopt(PyTypeObject *type, cairn_tensor *tensor, size_t size, PyO
 void block_reuse(PyObject *spares, Py_ssize_t position, cairn_tensor *tensor);
 
 // call.c
-PyObject *run(PyObject *module, PyObject *arguments);
+PyObject *run(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 
 // describe.c
 PyObject *describe(PyObject *module, PyObject *model);
@@ -49,6 +50,7 @@ enum { TERMINATED = 1, INTERRUPTED = 2 };
 bool watch_interrupts(int32_t *flag);
 void unwatch_interrupts(void);
 
-// maps.c
-/// Takes a list of keys and a buffer of f32, and gives a dict for each row of it.
-PyObject *zip_rows(PyObject *module, PyObject *arguments);
+// results.c
+/// A list of what each of the `readers` makes. If those are None, it has each output as it is.
+PyObject *take_results(const ModuleState *state, cairn_value *outputs, int32_t count,
+                       PyObject *spares, PyObject *readers);

@@ -4,7 +4,8 @@
 //                                           for i in chunk t {independent}: ...
 //
 // A task is worth a few microseconds, whatever the sizes turn out to be, so a small nest is one
-// task and never wakes a thread. A long reduction is cut into chunks by its length alone, so
+// task and never wakes a thread. One that is worth only a few is cut finer where there are many
+// workers. A long reduction is cut into chunks by its length alone, so
 // results do not depend on the threads.
 #include "dialect/target.h"
 #include "ir/remark.h"
@@ -13,6 +14,11 @@
 #include "support/integer.h"
 
 enum { OPTION_TASK_WORK, VECTOR_MULTIPLE = 32, FEWEST_TASKS = 4 };
+enum {
+  PLENTY = 64, // tasks, for any machine
+  FINER = 4,   // times smaller are the chunks of a nest that may have fewer
+  TASKS_PER_HELPER = 4,
+};
 
 static int64_t task_work_of(const PassRun *run) {
   return max_int(run->options[OPTION_TASK_WORK], 1);
@@ -56,30 +62,78 @@ static bool counts_workers(const Dim *count) {
   return false;
 }
 
-static void divide_nest(const Op *module, PerfectNest nest, int64_t task_work) {
-  // Cut the outermost loop whose iterations are smaller than a task.
+static const Dim *as_one(const Atom *leaf, void *ctx) {
+  return dim_constant(ctx, max_int(leaf->range.low, 1));
+}
+
+/// A nest as chunks of one of its loops, for each position in those outside it.
+typedef struct Chunks {
+  int axis;
+  int64_t length;
+  Shape positions;
+  const Dim *count;
+} Chunks;
+
+/// Cuts the outermost loop whose iterations are smaller than `work`.
+static Chunks cut_nest(const Op *module, const PerfectNest *nest, int64_t work) {
   int cut = 0;
-  while (cut < nest.depth - 1 && estimate_work(module, body_of(nest.loops[cut])) > task_work) cut++;
-  int64_t chunk = ceil_div(task_work, estimate_work(module, body_of(nest.loops[cut])));
-  const Dim *size = nest.sizes.at[cut];
+  while (cut < nest->depth - 1 && estimate_work(module, body_of(nest->loops[cut])) > work) cut++;
+  int64_t chunk = ceil_div(work, estimate_work(module, body_of(nest->loops[cut])));
+  const Dim *size = nest->sizes.at[cut];
   if (dim_is_constant(size) && size->constant)
     chunk = ceil_div(size->constant, ceil_div(size->constant, chunk));
-  if (is_vector_candidate(nest.loops[cut]))
-    chunk = round_up(chunk, chunk_multiple(nest.loops[cut]));
+  if (is_vector_candidate(nest->loops[cut]))
+    chunk = round_up(chunk, chunk_multiple(nest->loops[cut]));
   if (counts_workers(size)) chunk = 1;
-  nest.depth = cut + 1;
-  Shape tasks = shape_join(shape_slice(nest.sizes, 0, cut), SHAPE(dim_ceildiv_int(size, chunk)));
+  Shape positions =
+      shape_join(shape_slice(nest->sizes, 0, cut), SHAPE(dim_ceildiv_int(size, chunk)));
+  return (Chunks){cut, chunk, positions, shape_product(module->ctx, positions)};
+}
 
+static void emit_chunk(Builder *b, PerfectNest nest, Chunks chunks, const Dim *k) {
+  nest.depth = chunks.axis + 1;
+  Index index = name_position(b, k, chunks.positions);
+  const Dim **at = &index.at[chunks.axis];
+  For inner =
+      begin_count(b, LOOP_INDEPENDENT, piece_size(nest.sizes.at[chunks.axis], chunks.length, *at));
+  *at = dim_add(dim_mul_int(*at, chunks.length), inner.i);
+  clone_nest_body(b, &nest, index, NO_VALUES);
+  end_for(b, inner, NO_VALUES);
+}
+
+/// Each task takes a run of smaller chunks. There are as many tasks as the nest is worth, and if
+/// that wakes the threads but would leave some of them idle, more.
+static void emit_runs_of_chunks(Builder *b, PerfectNest nest, Chunks fine, const Dim *worth) {
+  const Dim *helpers = dim_add_int(worker_count(b), -1), *one = number(b, 1);
+  const Dim *count = name_dim(b, "chunks", fine.count, number(b, 0), NULL);
+  const Dim *wanted =
+      dim_mul(dim_mul_int(helpers, TASKS_PER_HELPER), dim_step(dim_add_int(worth, -2)));
+  const Dim *tasks =
+      name_dim(b, "tasks", dim_max(dim_min(dim_max(worth, wanted), count), one), one, NULL);
+  For task = begin_count(b, LOOP_PARALLEL, tasks);
+  const Dim *ends[2];
+  for (int k = 0; k < 2; k++)
+    ends[k] = name_dim(b, k ? "end" : "begin",
+                       dim_floordiv(dim_mul(dim_add_int(task.i, k), count), tasks), number(b, 0),
+                       fine.count);
+  For chunk = begin_for(b, LOOP_SERIAL, ends[0], ends[1], NO_VALUES);
+  emit_chunk(b, nest, fine, chunk.i);
+  end_for(b, chunk, NO_VALUES);
+  end_for(b, task, NO_VALUES);
+}
+
+static void divide_nest(const Op *module, PerfectNest nest, int64_t task_work) {
+  Chunks chunks = cut_nest(module, &nest, task_work);
+  Chunks fine = cut_nest(module, &nest, ceil_div(task_work, FINER));
+  if (chunks.count->range.high <= 1) return;
   Builder b = builder_before(nest.loops[0]);
-  const Dim *count = shape_product(b.ctx, tasks);
-  if (count->range.high <= 1) return;
-  For task = begin_count(&b, LOOP_PARALLEL, count);
-  Index index = name_position(&b, task.i, tasks);
-  For inner = begin_count(&b, LOOP_INDEPENDENT, piece_size(size, chunk, index.at[cut]));
-  index.at[cut] = dim_add(dim_mul_int(index.at[cut], chunk), inner.i);
-  clone_nest_body(&b, &nest, index, NO_VALUES);
-  end_for(&b, inner, NO_VALUES);
-  end_for(&b, task, NO_VALUES);
+  if (fine.count != chunks.count && dim_replace(chunks.count, as_one, b.ctx)->constant < PLENTY) {
+    emit_runs_of_chunks(&b, nest, fine, chunks.count);
+  } else {
+    For task = begin_count(&b, LOOP_PARALLEL, chunks.count);
+    emit_chunk(&b, nest, chunks, task.i);
+    end_for(&b, task, NO_VALUES);
+  }
   op_erase(nest.loops[0]);
 }
 
@@ -122,10 +176,6 @@ static void divide_reduction(const PassRun *run, Op *loop) {
       emit_value(&b, combiner, VALUES(partial, last.carried.items[0]), NO_DIMS, initial->type);
   if (has_attr(combining, "ignores_nan")) set_flag(total->op, "ignores_nan");
   replace_loop(loop, end_for(&b, last, VALUES(total)));
-}
-
-static const Dim *as_one(const Atom *leaf, void *ctx) {
-  return dim_constant(ctx, max_int(leaf->range.low, 1));
 }
 
 /// Whether the nest may be a row or two, each with a long reduction, as a softmax over a vocabulary

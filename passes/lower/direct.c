@@ -62,7 +62,7 @@ static int64_t tiles_of(const Product *p, int64_t rows) {
 typedef struct Task {
   const Dim *blocks, *pieces, *most_tiles;
   const Dim *block, *group, *panel_block, *piece;
-  Range tiles;
+  Range tiles, panels;      // the latter within its block
   Value *partial;           // the sums of all its tiles, if the depth has several blocks
   const Dim *first_fetcher; // the first of the tiles that prefetch together; NULL for none
   const Dim *right_offset;  // of the current block of the depth and of panels
@@ -95,7 +95,7 @@ static void compute_right(Product *p, const Task *task, const Dim *first_step) {
 static void emit_across_panels(Product *p, const Task *task, const Dim *tile) {
   Builder *b = &p->l->b;
   Tile *t = &p->tile;
-  For panel = begin_count(b, LOOP_SERIAL, number(b, p->l->schedule.panel_block));
+  For panel = begin_for(b, LOOP_SERIAL, task->panels.begin, task->panels.end, NO_VALUES);
   const Dim *number_of_panel =
       dim_add(dim_mul_int(task->panel_block, p->l->schedule.panel_block), panel.i);
   p->first_column = dim_mul_int(number_of_panel, t->width);
@@ -226,10 +226,14 @@ static void emit_tasks(Product *p) {
   const Dim *groups = shape_product(b->ctx, p->c.groups.sizes),
             *blocks = count_row_blocks(p, panel_blocks);
   Task task = {.blocks = name_dim(b, "blocks", blocks, number(b, 1), NULL)};
-  Tasks tasks =
-      divide_work(p->l, SHAPE(task.blocks, groups, panel_blocks),
-                  dim_floordiv(p->tiles, dim_mul_int(task.blocks, tiles_of(p, s->task_rows))));
+  Shape outer = SHAPE(task.blocks, groups, panel_blocks);
+  const Dim *most = dim_floordiv(p->tiles, dim_mul_int(task.blocks, tiles_of(p, s->task_rows)));
+  // To read a deep panel for fewer tiles is better than to wait.
+  if (p->c.is_stored && works_alone(p))
+    most = pieces_to_balance(b, outer, most, dim_floordiv(p->tiles, task.blocks));
+  Tasks tasks = divide_work(p->l, outer, most);
   task.pieces = tasks.pieces;
+  const Dim *share = divide_further(b, &tasks, s->panel_block);
   task.most_tiles = dim_min_int(p->tiles, tiles_of(p, s->row_block));
   if (p->c.is_stored && (works_alone(p) || !dim_is(dim_mul(groups, panel_blocks), 1))) {
     const Dim *sharers =
@@ -243,6 +247,8 @@ static void emit_tasks(Product *p) {
   task.group = tasks.at.at[1];
   task.panel_block = tasks.at.at[2];
   task.piece = tasks.piece;
+  task.panels = (Range){dim_mul(tasks.share, share),
+                        dim_min_int(dim_mul(dim_add_int(tasks.share, 1), share), s->panel_block)};
   emit_task(p, task);
   end_tasks(b, &tasks);
 }

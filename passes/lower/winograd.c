@@ -342,6 +342,7 @@ static void describe(Winograd *w) {
 }
 
 void emit_winograd(Lowering *l, const LoopBody *body) {
+  enum { FEWEST_PATCHES = 3 }; // with fewer, a task only waits for its weights
   Builder *b = &l->b;
   Winograd w = {.l = l, .body = body, .op = body->domain.root};
   describe(&w);
@@ -351,6 +352,8 @@ void emit_winograd(Lowering *l, const LoopBody *body) {
       name_dim(b, "blocks", dim_ceildiv_int(total, w.block_size), number(b, 0), NULL);
   // With fewer blocks than threads, the threads divide the filters, each with its own planes.
   Tasks tasks = divide_work(l, SHAPE(blocks), panels);
+  blocks = fill_last_round(b, blocks, tasks.pieces, dim_floordiv_int(total, FEWEST_PATCHES));
+  blocks = tasks.outer.at[0] = name_dim(b, "blocks", blocks, number(b, 0), NULL);
   begin_tasks(b, &tasks);
   const Dim *block = tasks.at.at[0];
   w.first_patch = name_dim(b, "first", piece_begin(total, blocks, block), number(b, 0), NULL);

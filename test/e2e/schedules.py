@@ -1,5 +1,5 @@
 # RUN: %python -m harness %s
-"""A schedule that is edited in the text changes the loops, and not the result."""
+"""Editing a schedule in the text, or adding threads, changes the loops and not the result."""
 
 import re
 import subprocess
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from harness import cairn, compare, model_of, noise, peer
+from harness import Artifact, cairn, compare, model_of, noise, peer
 
 EDITS = [
     "kind = winograd, m = 4",
@@ -45,3 +45,24 @@ def test_a_convolution_under_other_schedules():
             cairn("run", path, "--inputs", folder / "feed.npz", "--output-dir", folder)
             compare(fields, np.load(folder / "y.npy"), wanted, 2e-5 * wanted.max())
     assert len(loops) == len(EDITS)
+
+
+def test_work_that_is_cut_finer_for_many_threads():
+    model = model_of(
+        """(float[1,64,h,w] x, float[m,4096] a) => (float[1,?,?,?] y, float[m,192] z) {
+        c = Conv<pads=[1,1,1,1]>(x, square)  p = Conv(c, pointwise)
+        d = Conv<pads=[1,1,1,1], group=192>(p, depthwise)  y = Tanh(d)  z = MatMul(a, deep) }""",
+        square=noise(64, 64, 3, 3) / 24,
+        pointwise=noise(192, 64, 1, 1) / 8,
+        depthwise=noise(192, 1, 3, 3) / 3,
+        deep=noise(4096, 192),
+    )
+    artifact = Artifact(model, "--poison-memory")
+    for h, w, m in (14, 14, 16), (5, 37, 53), (1, 1, 1):
+        feed = {"x": noise(1, 64, h, w), "a": noise(m, 4096)}
+        alone = artifact.run(feed, "--threads=1")
+        for got, wanted in zip(alone, peer(model).run(None, feed), strict=True):
+            compare(f"{h}x{w}, {m}", got, wanted, 1e-4 * abs(wanted).max())
+        for threads in 7, 16:
+            for got, wanted in zip(artifact.run(feed, f"--threads={threads}"), alone, strict=True):
+                compare(f"{h}x{w}, {m} on {threads} threads", got, wanted, 0)

@@ -97,6 +97,10 @@ def median_ms(call, runs):
     return 1e3 * statistics.median(times)
 
 
+def error_of(got, wanted):
+    return float(np.abs(got - wanted).max() / np.abs(wanted).max())
+
+
 def bench(artifact, runs, *flags):
     feed = artifact.folder / "feed.npz"
     return json.loads(

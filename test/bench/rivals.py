@@ -12,18 +12,21 @@ import onnx
 COMPILE_SECONDS = 300
 
 
-def openvino(path, feed, threads):
+def openvino_default(path, feed, threads, **settings):
+    """It computes in bf16 where the processor has that."""
     import openvino
 
-    settings = {
+    settings |= {
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": "f32",
-        "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,  # or it rounds f32 activations to 8 bits
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_HYPER_THREADING": True,
     }
     request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
     return partial(request.infer, feed, share_inputs=True, share_outputs=True)
+
+
+# Without the second, it rounds f32 activations to 8 bits.
+openvino = partial(openvino_default, INFERENCE_PRECISION_HINT="f32", DYNAMIC_QUANTIZATION_GROUP_SIZE=0)
 
 
 def with_fixed_sizes(path, feed):

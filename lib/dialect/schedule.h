@@ -10,7 +10,7 @@
 
 /// The fields beside {kind} and {multiply}, as X(name, largest value). Each is at least 1.
 #define SCHEDULE_PARAMETERS(X)                                                                     \
-  X(m, 4)                /* Winograd's F(m, 3), where 1 is the direct product */                   \
+  X(m, 6)                /* Winograd's F(m, 3), where 1 is the direct product */                   \
   X(height, 14)          /* rows of the register tile */                                           \
   X(vectors, 256)        /* and its width */                                                       \
   X(value_vectors, 4)    /* the width of attention's second product */                             \

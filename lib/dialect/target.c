@@ -96,12 +96,16 @@ bool target_has_half(Target target) {
   return target_has_feature(target, "f16c") || target_has_feature(target, "neon");
 }
 
-static const Dim *typical_symbol(const Atom *leaf, void *data) {
-  enum { MIDDLING = 256 };
-  const Op *module = data;
+typedef struct Guesser {
+  const Op *module;
+  int64_t unnamed; // for a symbol that the module has no size for
+} Guesser;
+
+static const Dim *typical_symbol(const Atom *leaf, void *guesser) {
+  const Op *module = ((const Guesser *)guesser)->module;
   Texts names = get_texts(module, "typical_names");
   Ints sizes = get_ints(module, "typical_sizes");
-  int64_t size = MIDDLING;
+  int64_t size = ((const Guesser *)guesser)->unnamed;
   for (int k = 0; k < names.count && k < sizes.count; k++)
     if (leaf->symbol && leaf->symbol->name && !strcmp(leaf->symbol->name, names.items[k]))
       size = sizes.items[k];
@@ -120,5 +124,10 @@ void set_typical_size(Op *module, const char *name, int64_t size) {
 }
 
 int64_t typical_size(const Op *module, const Dim *size) {
-  return max_int(dim_replace(size, typical_symbol, (void *)module)->constant, 1);
+  enum { MIDDLING = 256 };
+  return max_int(dim_replace(size, typical_symbol, &(Guesser){module, MIDDLING})->constant, 1);
+}
+
+int64_t modest_size(const Op *module, const Dim *size) {
+  return max_int(dim_replace(size, typical_symbol, &(Guesser){module, 1})->constant, 1);
 }

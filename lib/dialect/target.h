@@ -49,5 +49,7 @@ bool target_has_half(Target target);
 /// A guess at a size, for choosing between algorithms that are all right at any size. It takes
 /// each symbol from the module's {typical_names, typical_sizes}, or else as middling.
 int64_t typical_size(const Op *module, const Dim *size);
+/// The same for an algorithm that loses much at a small size: other symbols count as 1.
+int64_t modest_size(const Op *module, const Dim *size);
 /// For the symbols of this name.
 void set_typical_size(Op *module, const char *name, int64_t size);

@@ -187,12 +187,13 @@ static bool check_rounded_planes(const Op *op, Shape planes) {
 static bool verify_winograd(const Op *op) {
   const Value *x = operand(op, 0), *panels = operand(op, 1), *y = result(op, 0);
   int64_t tile = get_int(op, "tile");
-  if (tile != 2 && tile != 4) return invalid(op, "needs a {tile} of 2 or 4");
-  bool is_exact = element_of(x) == I16 && tile == 2;
+  if (tile != 2 && tile != 4 && tile != 6) return invalid(op, "needs a {tile} of 2, 4 or 6");
+  int64_t rows = has_attr(op, "one_row") ? 1 : tile + 2;
+  bool is_exact = element_of(x) == I16 && tile == 2 && rows > 1;
   if (rank_of(x) != 4 || (element_of(x) != F32 && !is_exact))
     return invalid(op, "takes images of rank 4: f32, or i16 with a {tile} of 2");
   if (!check_multiplies(op) || !check_dim_count(op, 2)) return false;
-  Shape planes = shape_of_ints(op->ctx, is_exact ? INTS(3, 3) : INTS((tile + 2) * (tile + 2)));
+  Shape planes = shape_of_ints(op->ctx, is_exact ? INTS(3, 3) : INTS(rows * (tile + 2)));
   planes = shape_join(SHAPE(size_of(panels, 0)), planes);
   Shape plane = SHAPE(dim_floordiv_int(size_of(x, 3), packed_in_lane(op)), size_of(panels, -1));
   return (op->operands.count > 2 ? check_rounded_planes(op, planes)

@@ -21,7 +21,9 @@ static const Step STEPS[] = {
     {LEVEL_KERNEL, 1, 1, "schedule{winograd=0}"},
     {LEVEL_KERNEL, 2, 3, "split-taps,group-pixels,sink-transposes,dce"},
     {LEVEL_KERNEL, 2, 3, "requantize,dce,split-reductions,flatten-windows,dce"},
-    {LEVEL_KERNEL, 2, 3, "merge-products,canonicalize,split-batch,dce,split-rows,dce,schedule"},
+    {LEVEL_KERNEL, 2, 3, "merge-products,canonicalize,split-batch,dce,split-rows,dce"},
+    {LEVEL_KERNEL, 2, 2, "schedule"},
+    {LEVEL_KERNEL, 3, 3, "strassen,dce,schedule{thorough}"},
     {LEVEL_KERNEL, 1, 3, "pack-weights,cse,dce,fold-constants,canonicalize,cse,dce,fuse"},
 
     {LEVEL_BUFFER, 0, 0, "bufferize{share=0}"},

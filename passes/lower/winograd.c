@@ -22,7 +22,7 @@ typedef struct Winograd {
   Lowering *l;
   const LoopBody *body;
   Op *op;
-  WinogradMatrices m;
+  WinogradMatrices down, across;
   Shape patches; // images, rows and columns of them
   const Dim *channels, *filters;
   int packed; // elements in a lane: 2 for integers
@@ -61,6 +61,7 @@ static Value *weighted_sum(Builder *b, const double *factors, double unit, const
 
 static void transform_input_line(Builder *b, const WinogradMatrices *m, Line x) {
   int last = m->span - 1;
+  if (!last) return;
   Line y = {weighted_sum(b, m->input[0], 1, x, last, 1)};
   y[last] = weighted_sum(b, m->input[last], 1, x, last, 1);
   for (int k = 1; k < last; k += 2) {
@@ -75,6 +76,7 @@ static void transform_input_line(Builder *b, const WinogradMatrices *m, Line x) 
 
 static void transform_output_line(Builder *b, const WinogradMatrices *m, Line x) {
   int last = m->span - 1;
+  if (!last) return;
   Line sums = {x[0]}, differences = {x[0]};
   sums[last] = differences[last] = x[last];
   for (int k = 1; k < last; k += 2) {
@@ -125,23 +127,28 @@ static void transform_weights(Winograd *w, const Dim *panel) {
   for (int j = 0; j < 3; j++) {
     for (int i = 0; i < 3; i++)
       columns[j][i] = element(w->l, taps, SHAPE(panel, number(b, i), number(b, j), step.i, k.i));
-    transform_weight_line(b, &w->m, columns[j]);
+    transform_weight_line(b, &w->down, columns[j]);
   }
-  for (int i = 0; i < w->m.span; i++) {
+  for (int i = 0; i < w->down.span; i++) {
     Line row = {columns[0][i], columns[1][i], columns[2][i]};
-    transform_weight_line(b, &w->m, row);
-    for (int j = 0; j < w->m.span; j++)
-      store_packed(w, row[j], w->weights, weight_offset(w, number(b, i * w->m.span + j), step.i),
-                   k.i);
+    transform_weight_line(b, &w->across, row);
+    for (int j = 0; j < w->across.span; j++)
+      store_packed(w, row[j], w->weights,
+                   weight_offset(w, number(b, i * w->across.span + j), step.i), k.i);
   }
   end_for(b, k, NO_VALUES);
   end_for(b, step, NO_VALUES);
 }
 
+static const WinogradMatrices *along(const Winograd *w, int axis) {
+  return axis == 1 ? &w->down : &w->across;
+}
+
 /// The image, and the output pixel at which a patch of the current block starts.
 static Index patch_corner(const Winograd *w, const Dim *patch) {
   Index corner = name_position(&w->l->b, dim_add(w->first_patch, patch), w->patches);
-  for (int axis = 1; axis <= 2; axis++) corner.at[axis] = dim_mul_int(corner.at[axis], w->m.tile);
+  for (int axis = 1; axis <= 2; axis++)
+    corner.at[axis] = dim_mul_int(corner.at[axis], along(w, axis)->tile);
   return corner;
 }
 
@@ -150,20 +157,20 @@ static void transform_patch(Winograd *w, const Dim *patch, Index corner, bool at
   Value *x = operand(w->op, 0);
   For channel = begin_count(b, LOOP_INDEPENDENT, w->channels);
   Line columns[WINOGRAD_LARGEST];
-  for (int j = 0; j < w->m.span; j++) {
-    for (int i = 0; i < w->m.span; i++) {
+  for (int j = 0; j < w->across.span; j++) {
+    for (int i = 0; i < w->down.span; i++) {
       Index at = SHAPE(corner.at[0], dim_add_int(corner.at[1], i), dim_add_int(corner.at[2], j),
                        channel.i);
       columns[j][i] = at_edge ? element_or(w->l, x, at, (Scalar){0}) : element(w->l, x, at);
     }
-    transform_input_line(b, &w->m, columns[j]);
+    transform_input_line(b, &w->down, columns[j]);
   }
-  for (int i = 0; i < w->m.span; i++) {
+  for (int i = 0; i < w->down.span; i++) {
     Line row;
-    for (int j = 0; j < w->m.span; j++) row[j] = columns[j][i];
-    transform_input_line(b, &w->m, row);
-    for (int j = 0; j < w->m.span; j++) {
-      const Dim *plane = number(b, i * w->m.span + j);
+    for (int j = 0; j < w->across.span; j++) row[j] = columns[j][i];
+    transform_input_line(b, &w->across, row);
+    for (int j = 0; j < w->across.span; j++) {
+      const Dim *plane = number(b, i * w->across.span + j);
       if (w->units)
         store(b, row[j], w->unrounded, SHAPE(plane, channel.i));
       else
@@ -212,7 +219,8 @@ static void transform_inputs(Winograd *w) {
     corner.at[axis] = dim_sub(corner.at[axis], w->op->dims.items[axis - 1]);
     PUSH(b->ctx->arena, margins, corner.at[axis]);
     PUSH(b->ctx->arena, margins,
-         dim_add_int(dim_sub(size_of(operand(w->op, 0), axis), corner.at[axis]), -w->m.span));
+         dim_add_int(dim_sub(size_of(operand(w->op, 0), axis), corner.at[axis]),
+                     -along(w, axis)->span));
   }
   Op *branch = begin_if(b, holds(b, margins));
   transform_patch(w, patch.i, corner, false);
@@ -240,18 +248,18 @@ static void transform_outputs(Winograd *w, const Dim *panel) {
   Index corner = patch_corner(w, patch.i);
   For filter = begin_count(b, LOOP_INDEPENDENT, piece_size(w->filters, w->tile.width, panel));
   Line columns[WINOGRAD_LARGEST];
-  for (int j = 0; j < w->m.span; j++) {
-    for (int i = 0; i < w->m.span; i++)
-      columns[j][i] =
-          load(b, w->products,
-               SHAPE(dim_add(product_offset(w, number(b, i * w->m.span + j), patch.i), filter.i)));
-    transform_output_line(b, &w->m, columns[j]);
+  for (int j = 0; j < w->across.span; j++) {
+    for (int i = 0; i < w->down.span; i++)
+      columns[j][i] = load(
+          b, w->products,
+          SHAPE(dim_add(product_offset(w, number(b, i * w->across.span + j), patch.i), filter.i)));
+    transform_output_line(b, &w->down, columns[j]);
   }
-  for (int i = 0; i < w->m.tile; i++) {
+  for (int i = 0; i < w->down.tile; i++) {
     Line row;
-    for (int j = 0; j < w->m.span; j++) row[j] = columns[j][i];
-    transform_output_line(b, &w->m, row);
-    for (int j = 0; j < w->m.tile; j++)
+    for (int j = 0; j < w->across.span; j++) row[j] = columns[j][i];
+    transform_output_line(b, &w->across, row);
+    for (int j = 0; j < w->across.tile; j++)
       emit_pixel(w,
                  SHAPE(corner.at[0], dim_add_int(corner.at[1], i), dim_add_int(corner.at[2], j),
                        dim_add(dim_mul(panel, width), filter.i)),
@@ -278,7 +286,7 @@ static void put_product(void *data, const Dim *row, const Dim *column, Value *su
 static void multiply_planes(Winograd *w, const Dim *panel) {
   Builder *b = &w->l->b;
   Tile *t = &w->tile;
-  int64_t planes = (int64_t)w->m.span * w->m.span;
+  int64_t planes = (int64_t)w->down.span * w->across.span;
   const Dim *steps = t->depth.at[0], *weights = dim_mul_int(steps, t->width);
   For plane = begin_count(b, LOOP_SERIAL, number(b, planes));
   For tile = begin_count(b, LOOP_SERIAL, w->split.tiles);
@@ -300,7 +308,7 @@ static void multiply_planes(Winograd *w, const Dim *panel) {
 
 static void alloc_planes(Winograd *w) {
   Builder *b = &w->l->b;
-  const Dim *planes = number(b, (int64_t)w->m.span * w->m.span), *zero = number(b, 0);
+  const Dim *planes = number(b, (int64_t)w->down.span * w->across.span), *zero = number(b, 0);
   Element narrow = element_of(operand(w->op, 1));
   w->inputs = alloc_buffer(b, narrow, SHAPE(dim_mul_int(input_offset(w, planes, zero), w->packed)));
   w->tile.left = as_packed(b, w->inputs, w->packed);
@@ -319,9 +327,10 @@ static void alloc_planes(Winograd *w) {
 static void describe(Winograd *w) {
   Builder *b = &w->l->b;
   Value *y = result(w->op, 0), *weights = operand(w->op, 1);
-  w->m = winograd_matrices((int)get_int(w->op, "tile"));
-  w->patches = SHAPE(size_of(y, 0), dim_ceildiv_int(size_of(y, 1), w->m.tile),
-                     dim_ceildiv_int(size_of(y, 2), w->m.tile));
+  w->across = winograd_matrices((int)get_int(w->op, "tile"));
+  w->down = has_attr(w->op, "one_row") ? winograd_matrices(1) : w->across;
+  w->patches = SHAPE(size_of(y, 0), dim_ceildiv_int(size_of(y, 1), w->down.tile),
+                     dim_ceildiv_int(size_of(y, 2), w->across.tile));
   const Schedule *s = &w->l->schedule;
   w->packed = multiply_depth(s->multiply);
   w->channels = dim_mul_int(size_of(weights, -2), w->packed);

@@ -36,7 +36,7 @@ static void pack(Site *site, Constants *constants) {
   Value *packed =
       schedule.kind && schedule.kind->pack ? schedule.kind->pack(&b, site, &schedule) : NULL;
   if (!packed) return;
-  write_schedule(packed->op, &schedule);
+  write_schedule(source_tensor(packed)->op, &schedule);
   replace_op(site->op, packed);
 }
 

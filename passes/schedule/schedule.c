@@ -10,14 +10,15 @@
 
 #include "passes/passes.h"
 
-enum { OPTION_WINOGRAD };
+enum { OPTION_WINOGRAD, OPTION_THOROUGH };
 
 static void schedule(PassRun *run) {
   Constants constants = {0};
   bool is_graph = level_of(run->module) == LEVEL_GRAPH;
   Site site = {.module = run->module,
                .constants = is_graph ? &constants : NULL,
-               .barred = run->options[OPTION_WINOGRAD] ? NULL : &winograd_schedule};
+               .barred = run->options[OPTION_WINOGRAD] ? NULL : &winograd_schedule,
+               .is_thorough = run->options[OPTION_THOROUGH]};
   Ops ops = nested_ops(run->module);
   FOR_EACH (op, ops) {
     if (is_graph) note_constants(&constants, op);
@@ -31,6 +32,7 @@ const Pass schedule_pass = {
     .name = "schedule",
     .summary = "Choose each kernel's algorithm, register tile, blocks and tasks",
     .takes = AT(GRAPH) | AT(BUFFER) | AT(LOOP),
-    .options = {{"winograd", 1, "use Winograd's algorithm where it is cheaper"}},
+    .options = {{"winograd", 1, "use Winograd's algorithm where it is cheaper"},
+                {"thorough", 0, "also consider F(6, 3), and windows other than 3x3"}},
     .run = schedule,
 };

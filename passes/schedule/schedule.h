@@ -25,6 +25,7 @@ typedef struct Site {
   Op *module, *op;
   const Constants *constants; // at the graph level; NULL in a kernel
   const ScheduleKind *barred; // by an option of the pass
+  bool is_thorough;           // it may get what costs much compile time or weights
   bool is_plain;              // it gets plain loops if they can compute it
 
   // Set by `choose_schedule`.

@@ -17,14 +17,17 @@ static void expand_product(const double *points, int count, int skipped, double 
 
 WinogradMatrices winograd_matrices(int tile) {
   // ±1/√2 and ±√2 give half the rounding error of the textbook's ±1 and ±2.
-  double near = tile == 2 ? 1 : M_SQRT1_2, points[] = {0, near, -near, M_SQRT2, -M_SQRT2};
+  static const double POINTS[][WINOGRAD_LARGEST] = {
+      {0, 1, -1}, {0, M_SQRT1_2, -M_SQRT1_2, M_SQRT2, -M_SQRT2}, {0, 1, -1, 2, -2, 0.5, -0.5}};
+  if (tile == 1) return (WinogradMatrices){1, 1, {{1}}, {{1}}, {{1}}};
+  const double *points = POINTS[tile / 2 - 1];
   int finite = tile + 1;
   WinogradMatrices m = {.tile = tile, .span = tile + 2};
   for (int k = 0; k <= finite; k++) expand_product(points, finite, k, m.input[k]);
   for (int k = 0; k < finite; k++) {
     double scale = 1, power = 1;
     for (int j = 0; j < finite; j++) scale *= j == k ? 1 : points[k] - points[j];
-    for (int j = 0; j < 4; j++, power *= points[k]) {
+    for (int j = 0; j < WINOGRAD_LARGEST; j++, power *= points[k]) {
       if (j < 3) m.weights[k][j] = power / scale;
       if (j < tile) m.output[j][k] = power;
     }

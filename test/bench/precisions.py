@@ -52,7 +52,9 @@ def tuned(path, samples, folder):
     for file, feed in zip(files, samples, strict=True):
         np.savez(file, **feed)
     budget = "--max-error", BUDGET, "--seconds=1"
-    print(cairn("tune", path, "--inputs", *files, *budget, "-o", folder / "record"), file=sys.stderr)
+    print(
+        cairn("tune", path, "--inputs", *files, *budget, "-o", folder / "record"), file=sys.stderr
+    )
     return f"--tuning={folder / 'record'}"
 
 

@@ -26,7 +26,9 @@ def openvino_default(path, feed, threads, **settings):
 
 
 # Without the second, it rounds f32 activations to 8 bits.
-openvino = partial(openvino_default, INFERENCE_PRECISION_HINT="f32", DYNAMIC_QUANTIZATION_GROUP_SIZE=0)
+openvino = partial(
+    openvino_default, INFERENCE_PRECISION_HINT="f32", DYNAMIC_QUANTIZATION_GROUP_SIZE=0
+)
 
 
 def with_fixed_sizes(path, feed):

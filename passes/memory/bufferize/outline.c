@@ -54,7 +54,8 @@ static const Dim *work_per_element(const Op *op) {
     return dim_mul_int(shape_product(ctx, shape_slice(left, rank_of(result(op, 0)), left.rank)), 2);
   }
   case OP_BLOCK_PRODUCT: return dim_mul_int(size_of(operand(op, 0), -1), 2);
-  case OP_WINOGRAD: return dim_mul_int(size_of(operand(op, 0), -1), 18);
+  case OP_WINOGRAD:
+    return dim_mul_int(size_of(operand(op, 0), -1), has_attr(op, "one_row") ? 6 : 18);
   default: return dim_constant(ctx, has_trait(op, ELEMENTWISE) || op->kind == OP_REDUCE);
   }
 }

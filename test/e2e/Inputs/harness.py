@@ -17,7 +17,7 @@ import onnxruntime
 from onnx import numpy_helper, parser
 from onnxruntime.capi._pybind_state import get_all_operator_schema
 
-LEVELS = ("-O0", "-O1", "-O2")  # -O3 is -O2
+LEVELS = ("-O0", "-O1", "-O2")  # -O3 differs only on large products: see thorough.py
 # Narrow vectors with no fused multiply-add get other schedules, and tasks divide unevenly.
 OTHER_CPU = {"x86_64": ["--cpu=x86-64-v2"]}.get(platform.machine(), [])
 OTHER_THREADS = ["--threads=3"]

@@ -1,7 +1,8 @@
 """Cairn beside ONNX Runtime, OpenVINO and the other compilers, on published models, in one run.
 
 The contestants take turns for several rounds, and each keeps its best median. Arguments select the
-rows whose names they match. It prints a Markdown table.
+rows whose names they match. It prints a Markdown table of times, each with the first output's
+largest difference from ONNX Runtime's, as a share of its largest value.
 """
 
 import argparse
@@ -125,21 +126,24 @@ def peak_gflops():
 
 
 def measure(path, feed, options):
-    """The time of each contestant that takes the model, and the GFLOP of a call."""
+    """The time and the error of each contestant that takes the model, and the GFLOP of a call."""
     model, peer = onnx.load(path), onnx_runtime(path, feed)
     artifacts = {"Cairn": Artifact(model)}
     if options.fixed:
         shapes = (f"--shape={name}={list(x.shape)}" for name, x in feed.items())
         artifacts["Cairn, sizes fixed"] = Artifact(model, *shapes)
-    timers = {}
+    timers, wanted = {}, peer()[0]
+    errors = {}
     for name, artifact in artifacts.items():
-        artifact.run(feed)
+        errors[name] = error_of(artifact.run(feed)[0], wanted)
         timers[name] = partial(cairn_ms, artifact)
     timers["ONNX Runtime"] = partial(median_ms, peer)
     for name in options.rivals:
         try:
             call = rivals.RIVALS[name](path, feed, THREADS)
-            call()
+            outputs = call()
+            if name not in rivals.COMPILERS:
+                errors[name] = error_of(outputs[0], wanted)
             timers[name] = partial(median_ms, call)
         except Exception as error:
             print(f"{name} is left out: {str(error)[-200:]!r}", file=sys.stderr)
@@ -150,7 +154,11 @@ def measure(path, feed, options):
     ]
     kernels = bench(artifacts["Cairn"], 1, "--profile")["kernels"]
     work = sum(kernel["ms"] * kernel["gflops_per_second"] for kernel in kernels) / 1e3
-    return {name: min(times[name] for times in rounds) for name in timers}, work
+    return {name: min(times[name] for times in rounds) for name in timers}, errors, work
+
+
+def cell(ms, error):
+    return "-" if ms is None else f"{ms:.1f}" if error is None else f"{ms:.1f} ({error:.0e})"
 
 
 def main():
@@ -161,16 +169,17 @@ def main():
     options = parser.parse_args()
     options.rivals = ["OpenVINO", *(rivals.COMPILERS if options.compilers else [])]
     peers = ["ONNX Runtime", *options.rivals]
-    columns = ["Cairn", *["Cairn, sizes fixed"] * options.fixed, *peers]
+    options.rivals += [rivals.ROUNDING]
+    columns = ["Cairn", *["Cairn, sizes fixed"] * options.fixed, *peers, rivals.ROUNDING]
     peak = peak_gflops()
-    print(f"{THREADS} threads, {peak:.0f} GFLOP/s at peak; {rivals.versions(options.rivals)}\n")
+    print(f"{THREADS} threads, {peak:.0f} GFLOP/s at peak; {rivals.versions(peers[1:])}\n")
     print("|", " | ".join(["Model", *columns, "Speed-up", "Of peak"]), "|")
     print("|---|" + "--:|" * (len(columns) + 2))
     for name, (find, feed) in ROWS.items():
         if options.names and not any(re.search(part, name) for part in options.names):
             continue
-        times, work = measure(find(), feed, options)
-        cells = [f"{times[column]:.1f}" if column in times else "-" for column in columns]
+        times, errors, work = measure(find(), feed, options)
+        cells = [cell(times.get(column), errors.get(column)) for column in columns]
         ratio = min(times[peer] for peer in peers if peer in times) / times["Cairn"]
         share = 1e3 * work / times["Cairn"] / peak
         print(f"| {name} | {' | '.join(cells)} | {ratio:.2f}x | {share:.0%} |", flush=True)

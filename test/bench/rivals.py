@@ -84,7 +84,8 @@ def tvm(path, feed, _):
     return partial(machine["main"], *map(tvm.runtime.tensor, inputs))
 
 
-RIVALS = {"OpenVINO": openvino, "IREE": iree, "TVM": tvm}
+ROUNDING = "OpenVINO, default"  # no part of the speed-up, which is between equals
+RIVALS = {"OpenVINO": openvino, ROUNDING: openvino_default, "IREE": iree, "TVM": tvm}
 COMPILERS = ["IREE", "TVM"]
 PACKAGES = {
     "ONNX Runtime": "onnxruntime",

@@ -94,7 +94,7 @@ def test_rows_that_point_along_a_column_do_not_overflow():
         x = np.concatenate([w.T, -w.T])
         (y,) = Rounded(model, "vpdpwssd").run({"x": x})
         lengths = np.outer(np.linalg.norm(x, axis=1), np.linalg.norm(w, axis=0))
-        bound = np.sqrt(depth) * 2.4e-5  # as the manual gives it
+        bound = np.sqrt(depth) * 2.4e-5  # within the manual's
         compare("y", y / lengths, x @ w / lengths, bound)
 
 

@@ -7,7 +7,7 @@ from harness import Artifact, compare, model_of, noise, peer
 
 
 def require_right(model, feeds, mark, *flags):
-    kernels = Artifact(model, *flags, "--emit=kernel")
+    kernels = Artifact(model, *flags, "--stop-after=fuse")
     assert mark in kernels.path.read_text(), f"nothing has {mark}"
     artifact = Artifact(model, *flags, "--verify-each", "--poison-memory")
     for feed in feeds:

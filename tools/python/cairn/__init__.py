@@ -5,8 +5,19 @@ from cairn._decoder import Decoder
 from cairn._model import Model, ValueInfo, load
 from cairn._native import CompileError, Error, RunError
 from cairn._native import extension as _extension
+from cairn._tuner import tune
 
-__all__ = ["CompileError", "Decoder", "Error", "Model", "RunError", "ValueInfo", "compile", "load"]
+__all__ = [
+    "CompileError",
+    "Decoder",
+    "Error",
+    "Model",
+    "RunError",
+    "ValueInfo",
+    "compile",
+    "load",
+    "tune",
+]
 
 
 def __getattr__(name: str) -> str:

@@ -1,5 +1,5 @@
 // A tensor's elements are in the model's file, in a file beside it, or in a list of integers. The
-// first two are used where they lie, unless several elements share a byte.
+// first two are used where they lie. Elements that share a byte get one each, but in large matrices.
 #include "frontends/onnx/tensor.h"
 
 #include <errno.h>
@@ -9,7 +9,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "frontends/onnx/ops/microsoft_blocks.h"
+
 enum { COMPLEX64 = 14, COMPLEX128 = 15 };
+enum { LARGE_MATRIX = 1 << 16 };
 
 /// A tensor that is being read.
 typedef struct Stored {
@@ -20,6 +23,7 @@ typedef struct Stored {
   Element element;
   Shape shape;
   int64_t count;
+  bool stays_packed; // asked for, and then whether it does
 } Stored;
 
 Element read_element(Builder *b, int64_t number, const char *what) {
@@ -224,13 +228,17 @@ static const Blob *read_elements(Stored *t) {
            t->title, bytes->size, t->count, element_name(t->element), expected);
     return NULL;
   }
-  return t->element == BOOL || bits < 8 ? unpack(t, bytes, bits) : bytes;
+  t->stays_packed &= bits < 8 && is_integer(t->element) && t->shape.rank == 2 && t->count >= LARGE_MATRIX;
+  return !t->stays_packed && (t->element == BOOL || bits < 8) ? unpack(t, bytes, bits) : bytes;
 }
 
 Value *read_tensor(Builder *b, Storage *storage, const TensorProto *tensor) {
-  Stored t = {.b = b, .storage = storage, .proto = tensor};
+  Stored t = {.b = b, .storage = storage, .proto = tensor, .stays_packed = true};
   const Blob *elements = read_elements(&t);
-  return elements ? tensor_of_blob(b, t.element, t.shape, elements) : b->ctx->poison;
+  if (!elements) return b->ctx->poison;
+  if (!t.stays_packed) return tensor_of_blob(b, t.element, t.shape, elements);
+  Value *bytes = tensor_of_blob(b, U8, SHAPE(number(b, (int64_t)elements->size)), elements);
+  return reshape(b, unpacked_as(b, bytes, t.element, number(b, t.count), false), t.shape);
 }
 
 // --- Sparse tensors

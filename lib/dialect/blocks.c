@@ -20,6 +20,9 @@ bool verify_block_product(const Op *op) {
   if (block < 1 || block % SMALLEST_BLOCK)
     return invalid(op, "needs a {block} that is a multiple of %d", SMALLEST_BLOCK);
   if (zero < 0 || zero > UINT8_MAX) return invalid(op, "needs a {zero} from 0 to 255");
+  const Attr *levels = find_attr(op, "levels");
+  if (levels && (levels->reals.count != 1 << bits || bits != 4 || has_attr(op, "rounds_left")))
+    return invalid(op, "takes 16 {levels}, with {bits} of 4 and without {rounds_left}");
   if (rank_of(x) != 2 || element_of(x) != F32 || !dim_is_constant(size_of(x, 1)))
     return invalid(op, "needs a matrix of f32 with rows of a fixed length");
   const Dim *width = size_of(codes, 2), *columns = size_of(y, 1);

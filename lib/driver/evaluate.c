@@ -63,6 +63,22 @@ static cairn_model *compile_for_host(Op *module) {
   return artifact ? llvm_jit(artifact) : NULL;
 }
 
+/// A large model is not held twice: as its packed weights grow, the pages of its file go.
+typedef struct Eviction {
+  const Blob *const *inputs;
+  int count;
+  int64_t bytes; // moved since they last went
+} Eviction;
+
+static void evict_inputs(void *data, int32_t kernel, int64_t flops, int64_t bytes) {
+  enum { MOST_KEPT = 128 << 20 };
+  Eviction *e = data;
+  (void)kernel, (void)flops;
+  if ((e->bytes += bytes) < MOST_KEPT) return;
+  for (int k = 0; k < e->count; k++) blob_evict(e->inputs[k]);
+  e->bytes = 0;
+}
+
 bool evaluate_on_host(Op *module, const Blob *const *inputs, const Blob **outputs) {
   Context *ctx = module->ctx;
   const Op *entry = entry_function(module);
@@ -80,6 +96,8 @@ bool evaluate_on_host(Op *module, const Blob *const *inputs, const Blob **output
   if (!model) return false;
   cairn_pool *pool = cairn_pool_create(0); // without one, this thread does the work
   cairn_runner *runner = cairn_runner_create(model, pool);
+  Eviction eviction = {inputs, args.count, 0};
+  if (runner) cairn_runner_set_trace(runner, evict_inputs, &eviction);
   cairn_reason why = {"there is not enough memory to compute the model's constants"};
   bool ok = runner && cairn_run(runner, in, args.count, out, results.count) == CAIRN_OK;
   if (runner) (void)snprintf(why.text, sizeof why.text, "%s", cairn_runner_error(runner));

@@ -70,7 +70,9 @@ static Blob *map_open_file(Context *ctx, int file, const char *path) {
   if (!S_ISREG(status.st_mode) || !status.st_size) return read_stream(ctx, file);
   size_t size = (size_t)status.st_size;
   Blob *blob = own_mapping(ctx, size, PROT_READ, 0, file);
-  if (blob) blob->file = arena_copy_text(ctx->arena, path, strlen(path));
+  if (!blob) return NULL;
+  blob->file = arena_copy_text(ctx->arena, path, strlen(path));
+  blob->is_mapped = true;
   return blob;
 }
 
@@ -90,6 +92,12 @@ Blob *blob_map_file(Context *ctx, const char *path) {
 Blob *blob_slice(Context *ctx, const Blob *whole, uint64_t offset, size_t size) {
   Blob *part = blob_of(ctx, whole->bytes ? (const char *)whole->bytes + offset : NULL, size);
   part->file = whole->file;
+  part->is_mapped = whole->is_mapped;
   part->offset = whole->offset + offset;
   return part;
+}
+
+void blob_evict(const Blob *blob) {
+  size_t before = (uintptr_t)blob->bytes % (size_t)sysconf(_SC_PAGESIZE);
+  if (blob->is_mapped) madvise((char *)blob->bytes - before, before + blob->size, MADV_DONTNEED);
 }

@@ -10,6 +10,7 @@ typedef struct Blob {
   size_t size;
   const char *file; // where the same bytes are on disk, if anywhere, and at which offset
   uint64_t offset;
+  bool is_mapped; // from that file, so its pages can be read again
 } Blob;
 
 typedef VEC(const Blob *) Blobs;
@@ -30,3 +31,6 @@ const char *file_version(Context *ctx, const struct stat *status);
 
 /// Part of a blob, which the caller has checked to lie inside it.
 Blob *blob_slice(Context *ctx, const Blob *whole, uint64_t offset, size_t size);
+
+/// Lets go of a mapped blob's pages, until they are next read. Any other blob stays as it is.
+void blob_evict(const Blob *blob);

@@ -219,6 +219,9 @@ static Value *integer_product(Narrower *n) {
     if (!x_scale || !w_scale) return hold_back(n, "its scales vary along the sum");
     if (shape_static_count(depth) > DEEPEST_EXACT) return hold_back(n, "its sums could overflow");
   }
+  // Codes that share their bytes are taken apart once, and not in each call.
+  if (defined_by(source_tensor(w.codes), OP_CAST) && element_info(element_of(w.codes))->bits < 8)
+    w.codes = moved_like(b, w.codes, copy_tensor(b, source_tensor(w.codes)));
   Value *sums = (is_depthwise(n->op) ? depthwise_product : dense_product)(n, x, w);
   if (!sums) return NULL;
   if (!x_scale) return cast(b, sums, I32);

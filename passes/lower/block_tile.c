@@ -42,6 +42,7 @@ Blocks open_blocks(Lowering *l, Op *op) {
 static Value *place_value(Blocks *p, const Dim *k, int sign) {
   enum { EXPONENT_BIAS = 127, MANTISSA_BITS = 23 };
   Builder *b = &p->l->b;
+  if (has_attr(p->op, "levels")) return number_like(b, F32, 1);
   Value *bit =
       binary_int(b, OP_AND, bit_of_code_at(b, p->bits, dim_value(b, k, I32)), HALF_WORD - 1);
   Value *exponent = binary_int(b, OP_ADD, binary_int(b, OP_MUL, bit, sign), EXPONENT_BIAS);
@@ -120,12 +121,22 @@ static Value *field(Builder *b, Value *word, int shift, int64_t mask) {
   return binary_int(b, OP_AND, shift ? binary_int(b, OP_SHR, word, shift) : word, mask);
 }
 
+/// Chooses among `count` levels by the bits of a word from `bit` up.
+static Value *level_of_code(Builder *b, const double *levels, int count, Value *word, int bit) {
+  if (count == 1) return constant_real(b, scalar_type(b->ctx, F32), *levels);
+  Value *is_low = binary_int(b, OP_EQ, binary_int(b, OP_AND, word, (int32_t)((uint32_t)count / 2 << bit)), 0);
+  Value *low = level_of_code(b, levels, count / 2, word, bit);
+  return choose(b, is_low, low, level_of_code(b, levels + count / 2, count / 2, word, bit));
+}
+
 /// What one step multiplies by: four codes as bytes, or one in f32, times its `place_value`.
 static Value *step_of_word(Blocks *p, Value *word, int step) {
   Builder *b = &p->l->b;
   int64_t mask = (1 << p->bits) - 1;
   if (is_f32(p)) {
     int bit = bit_of_code(p->bits, step);
+    const Attr *levels = find_attr(p->op, "levels");
+    if (levels) return level_of_code(b, levels->reals.items, levels->reals.count, word, bit);
     return cast(b, field(b, word, bit - bit % HALF_WORD, mask << bit % HALF_WORD), F32);
   }
   if (p->bits < 8) return field(b, word, step * p->bits, mask * EACH_BYTE);

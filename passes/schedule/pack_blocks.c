@@ -160,6 +160,14 @@ static Value *pack_part(Packer *p, Map *tables, Family family, int part) {
   return panels;
 }
 
+static void set_levels(Op *product, const Blob *levels) {
+  Reals reals = {0};
+  for (int64_t k = 0; k < (int64_t)(levels->size / sizeof(float)); k++)
+    PUSH(product->ctx->arena, reals, scalar_load(F32, levels->bytes, k).real);
+  set_attr(product, (Attr){"levels", ATTR_REALS, .reals = reals});
+  remove_attr(product, "rounds_left");
+}
+
 static void pack_family(Packer *p, Map *tables, Family family) {
   Op *leader = family.items[0].op;
   const Quantized *q = &family.items[0].q;
@@ -179,6 +187,7 @@ static void pack_family(Packer *p, Map *tables, Family family) {
   if (!q->zeros.tensor) set_int(all->op, "zero", q->zero);
   FOR_EACH (attr, leader->attrs)
     if (attr_info(all->op, attr.name)) set_attr(all->op, attr);
+  if (q->levels) set_levels(all->op, q->levels);
 
   int64_t first = 0;
   FOR_EACH (member, family) {
@@ -211,7 +220,7 @@ static Families find_families(const Packer *p, Ops ops) {
                             q.block,
                             q.zero,
                             q.scale_element,
-                            q.zero_element};
+                            q.zero_element, (intptr_t)(q.levels ? q.levels->bytes : NULL)};
     Family *family = map_get_bytes(&by_form, form, sizeof form);
     if (!family) {
       map_put_bytes(arena, &by_form, form, sizeof form, family = NEW(arena, Family));

@@ -10,6 +10,25 @@ enum { LARGEST_BLOCK = 1024, LONGEST_DECODING = 12 };
 
 bool is_decoding(const Op *op) { return op && has_trait(op, ELEMENTWISE) && scalar_cost(op) <= 1; }
 
+/// For a generate that looks up each element of a tensor among 16 floats: that tensor, and those.
+static Value *looked_up(const Op *op, const Blob **levels) {
+  enum { LEVELS = 16 };
+  const Op *code = op && op->kind == OP_GENERATE ? body_of(op)->first : NULL;
+  if (!code || code->kind != OP_EXTRACT || code->next->kind != OP_BIND ||
+      code->next->next->kind != OP_EXTRACT || code->next->next->next != body_of(op)->last)
+    return NULL;
+  const Op *position = code->next, *entry = position->next;
+  const Op *table = defined_by(operand(entry, 0), OP_DATA);
+  if (!table || result(table, 0)->type != tensor_type(op->ctx, F32, SHAPE(dim_constant(op->ctx, LEVELS))) ||
+      operand(position, 0) != result(code, 0) || dim_as_symbol(entry->dims.items[0]) != result(position, 0) ||
+      operand(entry->next, 0) != result(entry, 0) || !shapes_equal(shape_of(operand(code, 0)), shape_of(result(op, 0))))
+    return NULL;
+  FOR_EACH (at, code->dims)
+    if (dim_as_symbol(at) != arg(body_of(op), at_at)) return NULL;
+  *levels = get_blob(table, "data");
+  return (*levels)->bytes ? operand(code, 0) : NULL;
+}
+
 static bool is_decoded_within(Value *tensor, int *ops) {
   Op *op = source_tensor(tensor)->op;
   if (!op || shape_static_count(shape_of(tensor)) < 0) return false;
@@ -103,20 +122,26 @@ static void read_zeros(Quantized *q) {
 
 const char *read_quantized(Value *weights, Quantized *q) {
   Context *ctx = weights->type->ctx;
-  if (rank_of(weights) != 2 || element_of(weights) != F32 || !is_decoded(weights)) return "";
+  if (rank_of(weights) != 2 || element_of(weights) != F32 || shape_static_count(shape_of(weights)) < 1) return "";
   Index variables = variable_index(ctx, shape_of(weights));
   Access product = trace_access(weights, variables), centered = behind(product, OP_MUL, 0);
   if (!centered.tensor) return "";
   if (behind(behind(centered, OP_CAST, 0), OP_SUB, 0).tensor)
     centered = behind(centered, OP_CAST, 0);
-  Access zeros = behind(centered, OP_SUB, 1);
+  const Blob *levels = NULL;
+  Value *index = looked_up(centered.tensor->op, &levels);
+  if (index) centered = trace_access(index, centered.position);
+  Access zeros = index ? (Access){0} : behind(centered, OP_SUB, 1);
   *q = (Quantized){.codes = before_widening(zeros.tensor ? behind(centered, OP_SUB, 0) : centered),
                    .scales = before_widening(behind(product, OP_MUL, 1)),
                    .zeros = before_widening(zeros),
+                   .levels = index ? levels : NULL,
                    .depth = size_of(weights, 0)->constant,
                    .columns = size_of(weights, 1)->constant};
   Element code = element_of(q->codes.tensor);
-  if (!is_code(code) || !q->depth || !q->columns) return "";
+  if (!is_code(code) || (index && code != U4) || !is_decoded(q->codes.tensor) ||
+      !is_decoded(q->scales.tensor) || (zeros.tensor && !is_decoded(q->zeros.tensor)))
+    return "";
   q->codes.position = index_of_axes(q->codes.position, variables);
   q->scales.position = index_of_axes(q->scales.position, variables);
   q->zeros.position = index_of_axes(q->zeros.position, variables);

@@ -11,6 +11,7 @@ typedef struct Quantized {
   int64_t zero; // with the offset
   int offset;   // added to signed codes and their zero points, so that none is negative
   int bits;
+  const Blob *levels; // the 16 floats that the codes stand for, or NULL if for themselves
   int64_t depth, columns, block;
   Element scale_element, zero_element; // the narrowest that hold them exactly
 } Quantized;

@@ -9,6 +9,7 @@ from harness import Artifact, codes, compare, f32, model_of, noise, peer
 
 CPUS = {"x86_64": ["native", "x86-64-v3"]}.get(platform.machine(), ["native"])
 ROWS = (1, 7, 45)  # each has code of its own
+CODE_BYTES = 120_000
 
 
 def pack(numbers, bits):
@@ -109,24 +110,37 @@ def test_rounding_loses_no_more_than_the_peer_and_hides_no_nan():
     assert np.isnan(y[3]).all() and not y[4].any() and np.array_equal(y[5:], ours[5:])
 
 
-def test_weights_written_as_dequantize():
-    numbers, zeros, scales = (
-        codes(np.int8, 96, 51, limit=8),
-        codes(np.int8, 3, 51, limit=8),
-        noise(3, 51),
-    )
+def test_tensors_of_four_bits_take_half_a_byte():
+    numbers, scales = codes(np.int8, 96, 4099, limit=8), noise(3, 4099)
+    zeros, table = codes(np.int8, 3, 4099, limit=8), codes(np.int8, 4099, 96, limit=8)
     model = model_of(
-        """(float[m,96] x) => (float[] y) {
+        """(int64[m] ids) => (float[] y) { rows = DequantizeLinear(t, half)  x = Gather(rows, ids)
         w = DequantizeLinear<axis=0, block_size=32>(c, s, z)  y = MatMul(x, w) }""",
         opset=21,
         s=scales,
+        half=f32(0.5),
     )
-    for name, array in {"c": numbers, "z": zeros}.items():
-        tensor = onnx.helper.make_tensor(name, onnx.TensorProto.INT4, array.shape, array.ravel())
+    for name, array in {"c": numbers, "z": zeros, "t": table}.items():
+        data = pack((array & 15).reshape(1, -1), 4).tobytes()
+        tensor = onnx.helper.make_tensor(name, onnx.TensorProto.INT4, array.shape, data, raw=True)
         model.graph.initializer.append(tensor)
     artifact, weights = Artifact(model), (numbers - zeros.repeat(32, 0)) * scales.repeat(32, 0)
-    for x in (noise(rows, 96) for rows in ROWS):
-        expect(artifact, {"x": x}, x.astype(float) @ weights)
+    for ids in (np.arange(rows) * 89 for rows in ROWS):
+        expect(artifact, {"ids": ids}, table[ids] / 2 @ weights)
+    assert artifact.path.stat().st_size < model.ByteSize() + CODE_BYTES
+
+
+def test_the_codes_of_bitsandbytes():
+    model = model_of(
+        """(float[m,128] x) => (float[] y) {
+        y = com.microsoft.MatMulBnb4<K=128, N=4099, block_size=64, quant_type=1>(x, w, s) }""",
+        w=codes(np.uint8, 64 * 4099),
+        s=noise(2 * 4099),
+    )
+    artifact = Artifact(model)
+    for feed in ({"x": noise(rows, 128)} for rows in ROWS):
+        expect(artifact, feed, *peer(model).run(None, feed))
+    assert artifact.path.stat().st_size < model.ByteSize() + CODE_BYTES
 
 
 def test_a_tied_embedding_is_stored_once():
@@ -141,4 +155,4 @@ def test_a_tied_embedding_is_stored_once():
     artifact, ids = Artifact(model), np.array([0, 4099, 77])
     expect(artifact, {"ids": ids}, layer.weights[ids], layer.weights[ids] @ layer.weights.T)
     stored = sum(array.nbytes for array in layer.constants.values())
-    assert artifact.path.stat().st_size < stored + 120_000
+    assert artifact.path.stat().st_size < stored + CODE_BYTES

@@ -18,14 +18,18 @@ static int64_t block_attribute(Node *node) {
 }
 
 Value *unpacked(Builder *b, Value *bytes, int bits, const Dim *count, bool high_first) {
-  int last = rank_of(bytes) - 1, fields = 8 / bits;
+  return unpacked_as(b, bytes, bits == 2 ? U2 : bits == 4 ? U4 : U8, count, high_first);
+}
+
+Value *unpacked_as(Builder *b, Value *bytes, Element element, const Dim *count, bool high_first) {
+  int bits = element_info(element)->bits, last = rank_of(bytes) - 1, fields = 8 / bits;
   if (element_of(bytes) != U8 || last < 0)
     return refuse(b, "packed weights must be a list of uint8");
   Value *shifts = progression(b, I32, number(b, high_first ? 8 - bits : 0),
                               number(b, high_first ? -bits : bits), number(b, fields));
   Value *x = apply(b, OP_SHR, cast(b, unsqueeze(b, bytes, last + 1), I32), shifts);
   if (defined_by(x, OP_SHR)) set_flag(x->op, "in_range");
-  x = cast(b, x, bits == 2 ? U2 : bits == 4 ? U4 : U8);
+  x = cast(b, x, element);
   x = reshape(b, x, with_size(shape_of(bytes), last, dim_mul_int(size_of(bytes, last), fields)));
   require(b, holds_le(b, count, size_of(x, last)), "{} packed numbers are needed, but there are {}",
           DIMS(count, size_of(x, last)));

@@ -1,5 +1,6 @@
 // A tensor's elements are in the model's file, in a file beside it, or in a list of integers. The
-// first two are used where they lie. Elements that share a byte get one each, but in large matrices.
+// first two are used where they lie. Elements that share a byte get one each, but in large
+// matrices.
 #include "frontends/onnx/tensor.h"
 
 #include <errno.h>
@@ -228,7 +229,8 @@ static const Blob *read_elements(Stored *t) {
            t->title, bytes->size, t->count, element_name(t->element), expected);
     return NULL;
   }
-  t->stays_packed &= bits < 8 && is_integer(t->element) && t->shape.rank == 2 && t->count >= LARGE_MATRIX;
+  t->stays_packed &=
+      bits < 8 && is_integer(t->element) && t->shape.rank == 2 && t->count >= LARGE_MATRIX;
   return !t->stays_packed && (t->element == BOOL || bits < 8) ? unpack(t, bytes, bits) : bytes;
 }
 

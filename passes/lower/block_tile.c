@@ -124,7 +124,8 @@ static Value *field(Builder *b, Value *word, int shift, int64_t mask) {
 /// Chooses among `count` levels by the bits of a word from `bit` up.
 static Value *level_of_code(Builder *b, const double *levels, int count, Value *word, int bit) {
   if (count == 1) return constant_real(b, scalar_type(b->ctx, F32), *levels);
-  Value *is_low = binary_int(b, OP_EQ, binary_int(b, OP_AND, word, (int32_t)((uint32_t)count / 2 << bit)), 0);
+  Value *is_low =
+      binary_int(b, OP_EQ, binary_int(b, OP_AND, word, (int32_t)((uint32_t)count / 2 << bit)), 0);
   Value *low = level_of_code(b, levels, count / 2, word, bit);
   return choose(b, is_low, low, level_of_code(b, levels + count / 2, count / 2, word, bit));
 }

@@ -220,7 +220,8 @@ static Families find_families(const Packer *p, Ops ops) {
                             q.block,
                             q.zero,
                             q.scale_element,
-                            q.zero_element, (intptr_t)(q.levels ? q.levels->bytes : NULL)};
+                            q.zero_element,
+                            (intptr_t)(q.levels ? q.levels->bytes : NULL)};
     Family *family = map_get_bytes(&by_form, form, sizeof form);
     if (!family) {
       map_put_bytes(arena, &by_form, form, sizeof form, family = NEW(arena, Family));

@@ -19,9 +19,12 @@ static Value *looked_up(const Op *op, const Blob **levels) {
     return NULL;
   const Op *position = code->next, *entry = position->next;
   const Op *table = defined_by(operand(entry, 0), OP_DATA);
-  if (!table || result(table, 0)->type != tensor_type(op->ctx, F32, SHAPE(dim_constant(op->ctx, LEVELS))) ||
-      operand(position, 0) != result(code, 0) || dim_as_symbol(entry->dims.items[0]) != result(position, 0) ||
-      operand(entry->next, 0) != result(entry, 0) || !shapes_equal(shape_of(operand(code, 0)), shape_of(result(op, 0))))
+  if (!table ||
+      result(table, 0)->type != tensor_type(op->ctx, F32, SHAPE(dim_constant(op->ctx, LEVELS))) ||
+      operand(position, 0) != result(code, 0) ||
+      dim_as_symbol(entry->dims.items[0]) != result(position, 0) ||
+      operand(entry->next, 0) != result(entry, 0) ||
+      !shapes_equal(shape_of(operand(code, 0)), shape_of(result(op, 0))))
     return NULL;
   FOR_EACH (at, code->dims)
     if (dim_as_symbol(at) != arg(body_of(op), at_at)) return NULL;
@@ -122,7 +125,9 @@ static void read_zeros(Quantized *q) {
 
 const char *read_quantized(Value *weights, Quantized *q) {
   Context *ctx = weights->type->ctx;
-  if (rank_of(weights) != 2 || element_of(weights) != F32 || shape_static_count(shape_of(weights)) < 1) return "";
+  if (rank_of(weights) != 2 || element_of(weights) != F32 ||
+      shape_static_count(shape_of(weights)) < 1)
+    return "";
   Index variables = variable_index(ctx, shape_of(weights));
   Access product = trace_access(weights, variables), centered = behind(product, OP_MUL, 0);
   if (!centered.tensor) return "";

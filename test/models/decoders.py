@@ -42,10 +42,19 @@ FAMILIES = {
     "qwen2": ("qwen2", {"tie_word_embeddings": True}, ["int4_block_size=128"]),
     "qwen3": ("qwen3", {"head_dim": 64}, ["int4_algo_config=k_quant_last"]),
     "gemma2": ("gemma2", {"head_dim": 32, **WINDOWS}, []),
-    "gemma3": ("gemma3_text", {"head_dim": 64, "num_key_value_heads": 1, **WINDOWS}, []),
+    "mistral": ("mistral", {"sliding_window": 24, "num_key_value_heads": 1}, []),
     "phi2": ("phi", {"num_key_value_heads": 4}, ["int4_is_symmetric=false"]),
     "phi3": ("phi3", {"original_max_position_embeddings": 512}, ["use_qdq=true"]),
-    "gpt-oss": ("gpt_oss", {"head_dim": 32, **WINDOWS, **EXPERTS}, []),
+    "granite-moe": (
+        "granitemoehybrid",
+        {
+            **EXPERTS,
+            "layer_types": ["attention"] * 2,
+            "position_embedding_type": "rope",
+            "shared_intermediate_size": 128,
+        },
+        [],
+    ),
     "lfm2": ("lfm2", {"layer_types": ["conv", "full_attention"], "block_multiple_of": 32}, []),
 }
 ENDS = [70, 71, 72, 75, 100, 101]
@@ -118,5 +127,6 @@ def check(name):
 
 
 if __name__ == "__main__":
+    transformers.logging.disable_progress_bar()
     chosen = [name for name in FAMILIES if any(word in name for word in sys.argv[1:] or [""])]
     sys.exit(not chosen or [check(name) for name in chosen].count(False))

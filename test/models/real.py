@@ -13,12 +13,15 @@ sys.path.append(str(Path(__file__).parent.parent / "e2e" / "Inputs"))
 
 import numpy as np
 import onnx
+import onnxruntime
 import transformers
 from harness import Artifact, Failure, compare, f32, peer
 from machines import execute
 from scipy import signal
 from sources import Unavailable, exported, packaged, published, traced
 from variants import MINILM, minilm, photo, resnet
+
+import cairn
 
 SENTENCES = [
     "A cairn marks the path across the moor.",
@@ -104,6 +107,23 @@ def check_smollm():
         past, new = carried(outputs), [outputs["logits"][0, -1].argmax()]
         tokens = tokens + new
     return words.decode(tokens)
+
+
+def check_decoder():
+    """The same export, with its cache in place."""
+    folder = exported("HuggingFaceTB/SmolLM2-135M-Instruct", "text-generation-with-past")
+    session, decoder = onnxruntime.InferenceSession(folder / "model.onnx"), cairn.Decoder(folder)
+    ids = np.array([tokenizer(folder)(" ".join(SENTENCES))["input_ids"]])
+    feed = {port.name: np.zeros((1, 3, 0, 64), np.float32) for port in session.get_inputs()}
+    feed |= {
+        "input_ids": ids,
+        "attention_mask": np.ones_like(ids),
+        "position_ids": np.arange(ids.size)[None],
+    }
+    wanted = session.run(["logits"], feed)[0][0]
+    for end in (12, 13, 14, ids.size):
+        got = decoder.feed(ids[0, decoder.length : end])
+        compare("the logits", got, wanted[end - 1], 1e-4 * np.abs(wanted).max())
 
 
 def check_magika():
@@ -260,6 +280,7 @@ CHECKS = {
     },
     "distilbert": check_distilbert,
     "smollm": check_smollm,
+    "decoder": check_decoder,
     "magika": check_magika,
     **{f"resnet {kind}": partial(check_resnet, kind) for kind in ("", "QDQ", "QOperator")},
     "detr": check_detr,

@@ -48,9 +48,14 @@ static bool is_vector_candidate(const Op *loop) {
   return !contains_loop(loop, LOOP_REDUCTION);
 }
 
-static int64_t chunk_multiple(const Op *loop) {
-  bool is_jammed = contains_loop(loop, LOOP_REDUCTION) || contains_loop(loop, LOOP_SERIAL);
-  return (int64_t)VECTOR_MULTIPLE * (is_jammed ? 4 : odd_period(loop));
+/// A loop with another inside takes many vectors at a time, as far as that leaves enough tasks.
+static int64_t chunk_multiple(const Op *loop, int64_t iterations) {
+  enum { WIDEST = 4 * VECTOR_MULTIPLE, ENOUGH_TASKS = 4 };
+  if (!contains_loop(loop, LOOP_REDUCTION) && !contains_loop(loop, LOOP_SERIAL))
+    return (int64_t)VECTOR_MULTIPLE * odd_period(loop);
+  int64_t multiple = WIDEST;
+  while (multiple > VECTOR_MULTIPLE && iterations < ENOUGH_TASKS * multiple) multiple /= 2;
+  return multiple;
 }
 
 /// Whether the count is made from that of the workers, so that each iteration is meant as a task.
@@ -83,7 +88,7 @@ static Chunks cut_nest(const Op *module, const PerfectNest *nest, int64_t work) 
   if (dim_is_constant(size) && size->constant)
     chunk = ceil_div(size->constant, ceil_div(size->constant, chunk));
   if (is_vector_candidate(nest->loops[cut]))
-    chunk = round_up(chunk, chunk_multiple(nest->loops[cut]));
+    chunk = round_up(chunk, chunk_multiple(nest->loops[cut], typical_size(module, size)));
   if (counts_workers(size)) chunk = 1;
   Shape positions =
       shape_join(shape_slice(nest->sizes, 0, cut), SHAPE(dim_ceildiv_int(size, chunk)));
@@ -152,7 +157,7 @@ static void divide_reduction(const PassRun *run, Op *loop) {
       nest.depth && loop->operands.count == 1 ? combining_op(nest.loops[nest.depth - 1], 0) : NULL;
   if (!combining || operand(loop, 0)->type->kind != TYPE_SCALAR) return;
   int64_t chunk = ceil_div(task_work_of(run), estimate_work(run->module, body_of(loop)));
-  if (nest.depth == 1) chunk = round_up(chunk, 2 * chunk_multiple(loop));
+  if (nest.depth == 1) chunk = round_up(chunk, 2 * chunk_multiple(loop, chunk));
   const Dim *count = dim_ceildiv_int(nest.sizes.at[0], chunk);
   if (count->range.high < FEWEST_TASKS) return;
   nest.depth = 1;

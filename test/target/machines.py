@@ -8,8 +8,8 @@ import shutil
 
 import numpy as np
 import onnx
-from harness import Artifact, cairn, model_of, refused
-from machines import BOARD, ROOT, Aarch64, CortexM, Wasm, execute
+from harness import Artifact, cairn, check, codes, model_of, noise, refused
+from machines import BOARD, ROOT, Aarch64, CortexM, Portable, Wasm, execute
 
 DIGITS = ROOT / "docs" / "examples" / "digits"
 TRUTH = (DIGITS / "twelve.txt").read_text().split()
@@ -41,6 +41,20 @@ def test_tiles_use_the_vectors_of_each_target():
     for target, instruction in ("aarch64-linux-gnu", "fmla\tv"), ("wasm32", "f32x4.mul"):
         text = cairn("compile", DIGITS / "digits.onnx", "--target", target, "--emit=asm", "-o", "-")
         assert instruction in text, target
+
+
+def test_lookups_shuffles_and_borders_on_each_target():
+    model = model_of(
+        """(float[1,8,h,w] x, int64[1,8,h,w] i)
+        => (float[] p, float[] g, float[] m, float[] t, int64[] j) {
+        p = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(x)
+        g = GatherElements<axis=3>(x, i)  m = Pad<mode="edge">(x, border)  t, j = TopK(x, k) }""",
+        border=[0, 0, 1, 2] * 2,
+        k=[20],
+    )
+    feed = {"x": noise(1, 8, 5, 43), "i": codes(np.int64, 1, 8, 5, 43, limit=43)}
+    for machine in Aarch64, Wasm, Portable:
+        check(model, feed, machine=machine)
 
 
 def test_a_size_past_32_bits_is_an_error():

@@ -10,7 +10,7 @@ typedef struct Multiply {
   Element left, right, sum;
   const char *features[3];
   int spare_registers;      // where the product is added by an instruction of its own
-  bool needs_small_weights; // it is exact only if the right side lies within ±64
+  bool needs_small_weights; // it is exact only if no pair on the right `may_saturate`
   bool sums_in_halves;      // each half of a lane is an i16 sum, of its own half of the products
 } Multiply;
 
@@ -20,6 +20,11 @@ extern const Multiply FMA;
 /// How many of its narrow elements are packed into a lane.
 static inline int multiply_depth(const Multiply *m) {
   return m == &FMA ? 1 : element_bytes(m->sum) / element_bytes(m->left);
+}
+
+/// Whether the products of two neighbouring weights with any bytes may add up to more than 16 bits.
+static inline bool may_saturate(int first, int second) {
+  return first + second > 128 || first + second < -128;
 }
 
 /// NULL for a name that is not in the table.

@@ -149,11 +149,28 @@ static bool verify_conv(const Op *op) {
 /// Panels end in their width, which the tile's code depends on.
 static bool check_panels(const Op *op, const Dim *panels, const Dim *columns) {
   const Dim *width = dim_floordiv_int(size_of(operand(op, 1), -1), packed_in_lane(op));
-  if (op->operands.count > 2) width = size_of(operand(op, 2), -1);
+  if (op->kind != OP_PRODUCT && op->operands.count > 2) width = size_of(operand(op, 2), -1);
   if (!dim_is_constant(width) || width->constant < 1 || width->constant > 256)
     return invalid(op, "needs panels of a fixed width from 1 to 256");
   return !dim_proves_different(panels, dim_ceildiv(columns, width)) ||
          invalid(op, "cannot hold %s columns in %s panels", dim_text(columns), dim_text(panels));
+}
+
+static bool check_outliers(const Op *op) {
+  if (op->operands.count == 2) return true;
+  const Value *panels = operand(op, 1), *outliers = operand(op, 2);
+  if (op->operands.count != 5 || !has_attr(op, "small_weights") || element_of(panels) != I8 ||
+      element_of(outliers) != I8 || rank_of(outliers) != 2 || element_of(operand(op, 3)) != I32 ||
+      element_of(operand(op, 4)) != I32)
+    return invalid(op, "takes i8 outliers, i32 steps and i32 starts, all with {small_weights}");
+  const Dim *bytes = size_of(outliers, 1);
+  const Dim *vectors = bytes->constant > 0 ? dim_exact_div(size_of(panels, -1), bytes) : NULL;
+  if (!vectors || !dim_is_constant(bytes) || bytes->constant % 4)
+    return invalid(op, "needs outliers whose rows are whole lanes, and divide a panel");
+  vectors = dim_mul(vectors, dim_mul(size_of(panels, 0), size_of(panels, 1)));
+  return (shapes_equal(shape_of(operand(op, 3)), SHAPE(size_of(outliers, 0))) &&
+          shapes_equal(shape_of(operand(op, 4)), SHAPE(dim_add_int(vectors, 1)))) ||
+         invalid(op, "needs a step for each outlier, and a start for each vector and one more");
 }
 
 static bool verify_product(const Op *op) {
@@ -170,7 +187,7 @@ static bool verify_product(const Op *op) {
   wanted.at[wanted.rank - 1] = dim_floordiv_int(wanted.at[wanted.rank - 1], packed_in_lane(op));
   shape_push(&wanted, panels.at[panels.rank - 1]);
   return check_multiplies(op) && check_operand(op, 1, wanted) &&
-         check_panels(op, panels.at[1], dim_floordiv(columns, groups)) &&
+         check_panels(op, panels.at[1], dim_floordiv(columns, groups)) && check_outliers(op) &&
          check_result(op, shape_join(shape_slice(left, 0, rank - 1), SHAPE(columns)));
 }
 

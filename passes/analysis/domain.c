@@ -108,12 +108,20 @@ static const Dim *innermost(Index position) {
   return NULL;
 }
 
+/// Whether the first step of the variable leaves `at` as it is, as it does a quotient.
+static bool stands_still(const Dim *at, const Dim *variable) {
+  const Value *symbol = dim_as_symbol(variable);
+  return dim_substitute(at, symbol, dim_constant(at->ctx, 0)) ==
+         dim_substitute(at, symbol, dim_constant(at->ctx, 1));
+}
+
 /// Whether neighbours in the space stay neighbours at `position`, so that stores are vectors.
 static bool keeps_innermost(const Domain *domain, Index position) {
   for (int axis = domain->shape.rank - 1; axis >= 0; axis--) {
     const Dim *variable = domain->variables.at[axis];
     if (!dim_is_constant(variable) && shape_uses(position, variable))
-      return dim_uses(innermost(position), variable);
+      return dim_uses(innermost(position), variable) &&
+             !stands_still(innermost(position), variable);
   }
   return true;
 }

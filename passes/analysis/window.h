@@ -4,6 +4,8 @@
 #include "dialect/graph.h"
 
 bool is_depthwise(const Op *op);
+/// Whether it has one group, strides of 1, and three taps side by side along two axes or more.
+bool is_dense_three_by_three(const Op *op);
 /// Where along a spatial axis a convolution reads its input, for one output and one tap.
 const Dim *tap_position(const Op *conv_op, int axis, const Dim *output, const Dim *tap);
 

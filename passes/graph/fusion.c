@@ -288,6 +288,10 @@ static const char *join_attention(Fusion *fusion, Group *scores) {
   if (last->kind != OP_MATMUL || operand(last, 0) != second.value)
     return "its probabilities are not the left side of that";
 
+  if (element_of(operand(scores->domain.root, 0)) != element_of(result(scores->domain.root, 0)) ||
+      element_of(second.value) != element_of(result(last, 0)))
+    return "its factors are narrow";
+
   Domain joined = open_domain(scores->domain.root);
   FOR_EACH (op, scores->domain.members)
     if (op != joined.root) place_op(&joined, op);

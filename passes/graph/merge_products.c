@@ -10,63 +10,162 @@
 #include "dialect/access.h"
 #include "dialect/precision.h"
 #include "ir/clone.h"
+#include "ir/remark.h"
 #include "passes/passes.h"
 
-enum { FEWEST = 3 };
+enum { FEWEST = 3, LONGEST_CHAIN = 8 };
 
-/// What may follow a product in this order, and the constant with which it changes nothing.
+/// What may follow a product in this order, and the constant with which it changes nothing. The
+/// first three take out a zero point and dequantise.
 static const struct {
   OpKind kind;
   double neutral;
-} STEPS[] = {{OP_ADD, -0.0}, {OP_MUL, 1}};
-enum { STEP_COUNT = COUNT_OF(STEPS) };
+} STEPS[] = {{OP_SUB, 0}, {OP_CAST, 0}, {OP_MUL, 1}, {OP_ADD, -0.0}, {OP_MUL, 1}};
+enum { CAST_STEP = 1, STEP_COUNT = COUNT_OF(STEPS) };
+
+typedef struct Merger {
+  Builder b; // before the first of the products
+  Map later; // the ops from there on
+} Merger;
 
 typedef struct Branch {
   Op *product;
-  Op *steps[STEP_COUNT];        // NULL where there is none
-  Value *constants[STEP_COUNT]; // one element for each column
+  const Dim *columns;
+  bool takes[STEP_COUNT];
+  Value *rows[STEP_COUNT]; // each step's other operand, with one element for each column
+  Value *end;              // the result of its last step
+  Ops movements;           // on the way there
 } Branch;
 
-static bool is_stored(Value *x) { return defined_by(source_tensor(x), OP_DATA); }
+// --- Weights
+
+/// Whether the tensor is stored, or widened from what is.
+static bool is_stored(Value *x, int depth) {
+  const Op *op = source_tensor(x)->op;
+  if (!op || op->kind == OP_DATA) return op;
+  return depth && has_trait(op, ELEMENTWISE) && is_stored(operand(op, 0), depth - 1);
+}
 
 static bool can_merge(const Op *op) {
-  return op->kind == OP_MATMUL && rank_of(operand(op, 1)) == 2 &&
-         element_of(operand(op, 1)) == F32 && is_stored(operand(op, 1)) &&
-         result(op, 0)->users.count;
+  return op->kind == OP_MATMUL && rank_of(operand(op, 1)) == 2 && result(op, 0)->users.count &&
+         is_stored(operand(op, 1), LONGEST_CHAIN);
 }
 
-/// `x` as a row of constants, or NULL. `has_columns` says that its last axis is the product's.
-static Value *as_row(Builder *b, Value *x, const Dim *columns, bool has_columns) {
+/// The value, computed again before the first product if it comes later. NULL if that is no
+/// small matter.
+static Value *bring(Merger *m, Value *x, int depth) {
+  const Op *op = x->op;
+  if (!op || !map_get(&m->later, op)) return x;
+  bool is_simple = has_trait(op, ELEMENTWISE) || is_plain_movement(op) || op->kind == OP_DATA ||
+                   op->kind == OP_CONSTANT || op->kind == OP_REDUCE;
+  Values symbols = {0};
+  collect_op_symbols(op, &symbols);
+  if (!is_simple || !depth || symbols.count) return NULL;
+  Mapping mapping = {.ctx = op->ctx};
+  FOR_EACH (value, op->operands) {
+    Value *here = bring(m, value, depth - 1);
+    if (!here) return NULL;
+    map_value(&mapping, value, here);
+  }
+  return result(clone_op(&m->b, op, &mapping), 0);
+}
+
+/// The elements at `position`, which may depend on nothing but `column`, as a row. Or NULL.
+static Value *row_at(Merger *m, Value *x, Index position, const Dim *column, const Dim *count) {
+  Builder *b = &m->b;
+  Access access = trace_access(x, position);
+  const Op *op = access.tensor->op;
   Scalar uniform;
-  Value *source = source_tensor(x);
-  if (known_uniform(x, &uniform))
-    return constant(b, tensor_type(b->ctx, F32, SHAPE(columns)), uniform);
-  if (!has_columns || !is_stored(x) || rank_of(source) != 1 || size_of(source, 0) != columns)
-    return NULL;
-  Index at = variable_index(b->ctx, shape_of(x));
-  if (trace_access(x, at).position.at[0] != at.at[at.rank - 1]) return NULL;
-  return tensor_of_blob(b, F32, SHAPE(columns), get_blob(source->op, "data"));
+  if (known_uniform(access.tensor, &uniform))
+    return constant(b, tensor_type(b->ctx, element_of(x), SHAPE(count)), uniform);
+  Index source = index_of_axes(access.position, SHAPE(column));
+  Values symbols = {0};
+  for (int k = 0; k < source.rank; k++) dim_collect_symbols(source.at[k], &symbols);
+  if (!symbols.count) {
+    Value *here = bring(m, access.tensor, LONGEST_CHAIN);
+    return here ? view(b, here, SHAPE(count), source) : NULL;
+  }
+  if (!op || !has_trait(op, ELEMENTWISE)) return NULL;
+  Values operands = {0};
+  FOR_EACH (value, op->operands) {
+    const Op *inner = source_tensor(value)->op;
+    bool is_deeper = inner && has_trait(inner, ELEMENTWISE) && !is_plain_movement(value->op);
+    Value *row = is_deeper ? NULL : row_at(m, value, access.position, column, count);
+    if (!row) return NULL;
+    PUSH(b->ctx->arena, operands, row);
+  }
+  return elementwise_like(b, op, operands);
 }
 
-static Branch follow_branch(Builder *b, Op *product) {
-  Branch branch = {.product = product};
+/// `has_columns` says that the last axis of x is the product's. Otherwise x must be uniform.
+static Value *as_row(Merger *m, Value *x, const Dim *columns, bool has_columns) {
+  if (!has_columns && !known_uniform(x, &(Scalar){0})) return NULL;
+  Index at = variable_index(m->b.ctx, shape_of(x));
+  return row_at(m, x, at, at.rank ? at.at[at.rank - 1] : columns, columns);
+}
+
+/// The matrices side by side. Narrow ones are joined as they are stored, and widened together.
+static Value *join_weights(Merger *m, Values parts) {
+  Builder *b = &m->b;
+  const Op *first = source_tensor(parts.items[0])->op;
+  Values rows = {0}, stored = {0};
+  bool is_alike = first && has_trait(first, ELEMENTWISE);
+  FOR_EACH (part, parts) {
+    Value *source = source_tensor(part);
+    if (element_of(part) != element_of(parts.items[0])) return NULL;
+    is_alike = is_alike && defined_by(source, first->kind);
+    bool is_matrix = defined_by(source, OP_DATA) &&
+                     shape_static_count(shape_of(source)) >= shape_static_count(shape_of(part));
+    Value *here = is_matrix ? part : as_row(m, part, size_of(part, 1), true);
+    if (here && is_matrix) PUSH(b->ctx->arena, stored, here);
+    if (here && !is_matrix) PUSH(b->ctx->arena, rows, here);
+  }
+  if (stored.count == parts.count) return concat(b, stored, 1);
+  if (rows.count == parts.count) {
+    Value *row = concat(b, rows, 0);
+    return broadcast_to(b, row, SHAPE(size_of(parts.items[0], 0), size_of(row, 0)));
+  }
+  if (!is_alike) return NULL;
+  Values operands = {0};
+  for (int k = 0; k < first->operands.count; k++) {
+    Values inner = {0};
+    FOR_EACH (part, parts)
+      PUSH(b->ctx->arena, inner, moved_like(b, part, operand(source_tensor(part)->op, k)));
+    Value *joined = join_weights(m, inner);
+    if (!joined) return NULL;
+    PUSH(b->ctx->arena, operands, joined);
+  }
+  return elementwise_like(b, first, operands);
+}
+
+// --- What follows
+
+/// Follows the product through the steps before `limit`.
+static Branch follow_branch(Merger *m, Op *product, int limit) {
   Value *x = result(product, 0);
-  const Dim *columns = size_of(x, 1);
+  Branch branch = {product, size_of(x, 1), .end = x};
+  Ops movements = {0};
   bool has_columns = true;
   Op *user;
-  for (int step = 0; x->users.count == 1 && step < STEP_COUNT; x = result(user, 0)) {
+  for (int step = 0; x->users.count == 1; x = result(user, 0)) {
     user = x->users.items[0];
     if (is_plain_movement(user)) {
-      has_columns &= user->kind == OP_RESHAPE && size_of(result(user, 0), -1) == columns;
+      has_columns &= user->kind == OP_RESHAPE && size_of(result(user, 0), -1) == branch.columns;
+      PUSH(m->b.ctx->arena, movements, user);
       continue;
     }
-    while (step < STEP_COUNT && (int)STEPS[step].kind != user->kind) step++;
-    if (step == STEP_COUNT) break;
-    branch.constants[step] = as_row(b, operand(user, operand(user, 0) == x), columns, has_columns);
-    if (!branch.constants[step]) break;
-    branch.steps[step++] = user;
-    // From here on, the step's first operand is the one that it passes on.
-    set_operands(user, VALUES(x, operand(user, operand(user, 0) == x)));
+    while (step < limit && (int)STEPS[step].kind != user->kind) step++;
+    if (step == limit || (user->kind == OP_SUB && operand(user, 0) != x)) break;
+    if (step == CAST_STEP) {
+      if (element_of(result(user, 0)) != F32) break;
+    } else {
+      branch.rows[step] =
+          as_row(m, operand(user, operand(user, 0) == x), branch.columns, has_columns);
+      if (!branch.rows[step]) break;
+    }
+    branch.takes[step++] = true;
+    branch.end = result(user, 0);
+    branch.movements = movements;
   }
   return branch;
 }
@@ -74,44 +173,63 @@ static Branch follow_branch(Builder *b, Op *product) {
 static Value *apply_step(Builder *b, Value *all, const Branch *branches, int count, int step) {
   Values parts = {0};
   bool is_needed = false;
-  for (const Branch *branch = branches; branch < branches + count; branch++) {
-    const Type *row = tensor_type(b->ctx, F32, SHAPE(size_of(result(branch->product, 0), 1)));
-    Op *op = branch->steps[step];
-    PUSH(b->ctx->arena, parts,
-         op ? branch->constants[step] : constant_real(b, row, STEPS[step].neutral));
-    if (op) replace_op(op, operand(op, 0));
-    is_needed |= !!op;
-  }
+  for (int k = 0; k < count; k++) is_needed |= branches[k].takes[step];
   if (!is_needed) return all;
+  if (step == CAST_STEP) return cast(b, all, F32);
+  for (const Branch *branch = branches; branch < branches + count; branch++) {
+    const Type *row = tensor_type(b->ctx, element_of(all), SHAPE(branch->columns));
+    PUSH(b->ctx->arena, parts,
+         branch->takes[step] ? branch->rows[step] : constant_real(b, row, STEPS[step].neutral));
+  }
   return binary(b, STEPS[step].kind, all, broadcast_to(b, concat(b, parts, 0), shape_of(all)));
 }
 
-/// Weights are defined anywhere before their own product, so the merged one takes copies.
-static Value *copy_here(Builder *b, Value *weights) {
-  Op *op = weights->op;
-  Value *source = op->kind == OP_DATA ? NULL : copy_here(b, operand(op, 0));
-  Op *copy = clone_op(b, op, &(Mapping){.ctx = b->ctx});
-  if (source) set_operand(copy, 0, source);
-  return result(copy, 0);
+static void replace_branch(const Branch *branch, Value *all, const Dim *first) {
+  Builder b = builder_after(branch->end->op);
+  b.location = branch->product->location;
+  Value *x = slice(&b, all, 1, first, branch->columns);
+  FOR_EACH (op, branch->movements) {
+    Shape shape = shape_of(result(op, 0));
+    x = op->kind == OP_VIEW ? view(&b, x, shape, shape_of_dims(op->dims)) : reshape(&b, x, shape);
+  }
+  replace_uses(branch->end, x);
 }
 
 static void merge(Ops products) {
-  Builder b = builder_before(products.items[0]);
-  Branch *branches = NEW_ARRAY(b.ctx->arena, Branch, products.count);
-  Values weights = {0};
+  Op *first = products.items[0];
+  Arena *arena = first->ctx->arena;
+  Merger m = {.b = builder_before(first)};
+  for (Op *op = first; op; op = op->next) map_put(arena, &m.later, op, op);
+  Values parts = {0};
   FOR_EACH (op, products) {
-    branches[op_at] = follow_branch(&b, op);
-    PUSH(b.ctx->arena, weights, copy_here(&b, operand(op, 1)));
+    Value *part = bring(&m, operand(op, 1), 2 * LONGEST_CHAIN);
+    if (part) PUSH(arena, parts, part);
   }
-  Value *all = matmul(&b, operand(products.items[0], 0), concat(&b, weights, 1));
-  inherit_choices(all->op, products.items[0]);
-  for (int step = 0; step < STEP_COUNT; step++)
-    all = apply_step(&b, all, branches, products.count, step);
-  const Dim *first = number(&b, 0);
+  Value *weights = parts.count == products.count ? join_weights(&m, parts) : NULL;
+  if (!weights) {
+    remark(first, "is not merged with the others of its input: their weights are stored unlike");
+    return;
+  }
+  Branch *branches = NEW_ARRAY(arena, Branch, products.count);
+  int casts = 0;
   FOR_EACH (op, products) {
-    b.location = op->location;
-    replace_uses(result(op, 0), slice(&b, all, 1, first, size_of(result(op, 0), 1)));
-    first = dim_add(first, size_of(result(op, 0), 1));
+    branches[op_at] = follow_branch(&m, op, STEP_COUNT);
+    casts += branches[op_at].takes[CAST_STEP];
+  }
+  if (casts % products.count)
+    FOR_EACH (op, products) branches[op_at] = follow_branch(&m, op, CAST_STEP);
+
+  Value *left = operand(first, 0);
+  Value *all = emit_value(&m.b, OP_MATMUL, VALUES(left, weights), NO_DIMS,
+                          tensor_type(m.b.ctx, element_of(result(first, 0)),
+                                      SHAPE(size_of(left, 0), size_of(weights, 1))));
+  inherit_choices(all->op, first);
+  for (int step = 0; step < STEP_COUNT; step++)
+    all = apply_step(&m.b, all, branches, products.count, step);
+  const Dim *column = number(&m.b, 0);
+  for (const Branch *branch = branches; branch < branches + products.count; branch++) {
+    replace_branch(branch, all, column);
+    column = dim_add(column, branch->columns);
   }
 }
 

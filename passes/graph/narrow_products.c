@@ -1,4 +1,4 @@
-// narrow-products: multiplies by constant weights in 8 or 16 bits, where the target has
+// narrow-products: multiplies quantised tensors in 8 or 16 bits, where the target has
 // instructions.
 //
 //   %a = (%x - %zx) * %sx : f32            %a = %x - %zx : i16
@@ -8,6 +8,8 @@
 //
 // Integer sums stay exact. With bytes, the zero points are taken out of the sum instead:
 // Σ (x - zx)(w - zw) = Σ x w - zx Σ w - zw Σ (x - zx).
+#include <math.h>
+
 #include "dialect/access.h"
 #include "dialect/multiply.h"
 #include "ir/remark.h"
@@ -24,6 +26,7 @@ typedef struct Narrower {
   Op *op;
   Target target;
   bool any_target;
+  bool has_weights; // the right side is constant
 } Narrower;
 
 /// (codes - zero) * scale, each in the operand's shape. An integer product has no scale.
@@ -91,15 +94,40 @@ static Value *per_column(Builder *b, Value *x) { return same_along(b, x, rank_of
 
 // --- Building the product
 
-/// Whether the codes, as i8, lie within ±64. Quantisers make them so with `reduce_range`.
-static bool has_spare_bit(Value *codes) {
-  const Op *data = defined_by(source_tensor(codes), OP_DATA);
-  const Blob *blob = data ? get_blob(data, "data") : NULL;
-  if (!blob || !blob->bytes || (element_of(codes) != I8 && element_of(codes) != U8)) return false;
-  int offset = element_of(codes) == I8 ? 64 : 64 - BYTE_SHIFT;
-  for (size_t k = 0; k < blob->size; k++)
-    if ((uint8_t)(((const uint8_t *)blob->bytes)[k] + offset) > 2 * 64) return false;
-  return true;
+/// About which share of the vectors of weights have a pair that `split-outliers` must set apart.
+static double share_of_outliers(const Narrower *n, Value *codes) {
+  enum { SAMPLES = 1 << 13, SCATTER = 1000003 };
+  Layout layout = layout_of(codes);
+  Shape shape = shape_of(codes);
+  int64_t strides[MAX_RANK], count = shape_static_count(shape), outliers = 0;
+  for (int k = 0; k < shape.rank && layout.offset; k++) strides[k] = layout.strides.at[k]->constant;
+  if (!layout.offset || count <= 0) return 1;
+  int64_t samples = min_int(count, SAMPLES), middle = element_of(codes) == U8 ? BYTE_SHIFT : 0;
+  for (int64_t sample = 0; sample < samples; sample++) {
+    int64_t rest = sample * SCATTER % count, at = layout.offset->constant, step = 0;
+    for (int k = shape.rank - 1; k >= 0; rest /= shape.at[k--]->constant) {
+      int64_t position = rest % shape.at[k]->constant;
+      at += position * strides[k];
+      if (k == shape.rank - 2 && (position ^ 1) < shape.at[k]->constant)
+        step = position % 2 ? -strides[k] : strides[k];
+    }
+    Scalar first, second;
+    if (!known_element(layout.source, at, &first) ||
+        !known_element(layout.source, at + step, &second))
+      return 1;
+    outliers += step && may_saturate((int)(first.integer - middle), (int)(second.integer - middle));
+  }
+  return 1 - pow(1 - (double)outliers / (double)samples, 2 * target_lanes(n->target, I32));
+}
+
+/// Bytes by an instruction that saturates are a third faster than 16 bits, but slower than those
+/// are by Winograd's algorithm.
+static bool saturating_pays(const Narrower *n, Value *codes) {
+  enum { WINOGRAD_CHANNELS = 32 };
+  if (is_dense_three_by_three(n->op) && n->op->dims.count == 2 &&
+      size_of(codes, -2)->constant >= WINOGRAD_CHANNELS)
+    return false;
+  return n->has_weights && share_of_outliers(n, codes) < 0.36;
 }
 
 /// The instruction for such a left side, or NULL. Groups cannot be padded to fill its lanes.
@@ -108,7 +136,10 @@ static const Multiply *multiply_for(const Narrower *n, Element left, bool has_sm
       n->any_target ? narrow_multiply(left) : find_multiply(n->target, left, has_small_weights);
   int64_t depth = size_of(operand(n->op, 1), -2)->constant;
   bool is_grouped = n->op->kind == OP_CONV && get_int(n->op, "groups") > 1;
-  return m && depth && (!is_grouped || depth % multiply_depth(m) == 0) ? m : NULL;
+  return m && !dim_is(size_of(operand(n->op, 1), -2), 0) &&
+                 (!is_grouped || depth % multiply_depth(m) == 0)
+             ? m
+             : NULL;
 }
 
 static Value *hold_back(const Narrower *n, const char *reason) {
@@ -157,6 +188,21 @@ static Value *less_product(Builder *b, Value *sums, Value *x, Value *y) {
   return binary(b, OP_SUB, sums, binary(b, OP_MUL, x, broadcast_to(b, y, shape_of(sums))));
 }
 
+static bool lies_in_rows(Value *x) {
+  Layout layout = layout_of(x);
+  return layout.offset && !is_recomputed(layout.source->op) &&
+         dim_is(layout.strides.at[rank_of(x) - 1], 1);
+}
+
+/// A kernel interleaves the rows of a right side that is not constant, so they must be dense.
+static Value *product_of(Narrower *n, Value *left, Value *right) {
+  Op *op = narrow_product(&n->b, n->op, left, right)->op;
+  Builder b = builder_before(op);
+  if (!n->has_weights && !lies_in_rows(operand(op, 1)))
+    set_operand(op, 1, copy_tensor(&b, operand(op, 1)));
+  return result(op, 0);
+}
+
 /// A convolution must pad with its zero point, so it needs a constant one.
 static Value *byte_product(Narrower *n, const Multiply *m, Factor x, Factor w) {
   Builder *b = &n->b;
@@ -168,13 +214,14 @@ static Value *byte_product(Narrower *n, const Multiply *m, Factor x, Factor w) {
       w_range.low == w_range.high && w_range.low == (element_of(w.codes) == U8 ? BYTE_SHIFT : 0);
   if (!x_zero || !w_zero || (is_conv && (x_range.low != x_range.high || !is_symmetric)))
     return NULL;
-  Value *sums = narrow_product(b, n->op, left.codes, right.codes);
-  if (m->needs_small_weights) set_flag(sums->op, "small_weights");
+  Value *sums = product_of(n, left.codes, right.codes);
   if (is_conv) set_int(sums->op, "fill", x_range.low + shift_into(x.codes, m->left));
+  int last = rank_of(right.codes) - 1;
   sums = less_product(b, sums, x_zero,
-                      sum_along(b, cast(b, right.codes, I32), 0, rank_of(right.codes) - 1));
-  return is_symmetric ? sums
-                      : less_product(b, sums, w_zero, sum_along(b, centered(b, x, I32), 1, 2));
+                      sum_along(b, cast(b, right.codes, I32), is_conv ? 0 : last - 1, last));
+  return is_symmetric
+             ? sums
+             : less_product(b, sums, w_zero, sum_along(b, centered(b, x, I32), last, last + 1));
 }
 
 /// A depthwise convolution has no channels to pack into a lane, and its short sums are exact in
@@ -194,17 +241,42 @@ static Value *dense_product(Narrower *n, Factor x, Factor w) {
   Builder *b = &n->b;
   const Multiply *bytes = multiply_for(n, U8, false);
   if (!bytes) bytes = multiply_for(n, I8, false);
-  if (!bytes && multiply_for(n, U8, true) && has_spare_bit(w.codes))
+  if (!bytes && multiply_for(n, U8, true) && saturating_pays(n, w.codes))
     bytes = multiply_for(n, U8, true);
   Value *sums = bytes ? byte_product(n, bytes, x, w) : NULL;
   if (!sums) {
     if (!multiply_for(n, I16, false))
       return hold_back(n, "the target has no instruction that suits it");
     Value *left = centered(b, x, I16);
-    sums = narrow_product(b, n->op, left, centered(b, w, I16));
+    sums = product_of(n, left, centered(b, w, I16));
     if (n->op->kind == OP_CONV) set_flag(sums->op, "centered_bytes");
   }
   return sums;
+}
+
+/// Whether a few elementwise ops and movements lead from x to a reduction, in either direction.
+static bool meets_reduction(const Value *x, bool is_forward, int *budget) {
+  Ops next = is_forward ? x->users : (Ops){(Op **)&x->op, !!x->op, 0};
+  FOR_EACH (op, next) {
+    if (op->kind == OP_REDUCE) return true;
+    if (--*budget < 0 || (!has_trait(op, ELEMENTWISE) && !is_plain_movement(op))) continue;
+    if (is_forward && meets_reduction(result(op, 0), true, budget)) return true;
+    for (int k = 0; k < op->operands.count && !is_forward; k++)
+      if (meets_reduction(operand(op, k), false, budget)) return true;
+  }
+  return false;
+}
+
+/// Why a matmul of two activations is better as it is, or NULL.
+static const char *why_stay_wide(const Op *op) {
+  enum { FEW = 8, NEAR = 48 };
+  const Value *y = result(op, 0);
+  if (min_int(size_of(y, -2)->range.high, size_of(y, -1)->range.high) <= FEW)
+    return "it has too few rows or columns to be worth packing";
+  bool is_attention = element_of(y) == F32 && rank_of(y) > 2 &&
+                      (meets_reduction(y, true, &(int){NEAR}) ||
+                       meets_reduction(operand(op, 0), false, &(int){NEAR}));
+  return is_attention ? "attention does better as one kernel, in f32" : NULL;
 }
 
 static Value *integer_product(Narrower *n) {
@@ -212,12 +284,16 @@ static Value *integer_product(Narrower *n) {
   Value *y = result(n->op, 0), *x_scale = NULL, *w_scale = NULL;
   Factor x, w;
   if (!read_factor(b, operand(n->op, 0), &x) || !read_factor(b, operand(n->op, 1), &w)) return NULL;
+  const char *reason = n->has_weights ? NULL : why_stay_wide(n->op);
+  if (reason) return hold_back(n, reason);
   if (element_of(y) == F32) {
     x_scale = per_tensor(b, x.scale);
     w_scale = per_column(b, w.scale);
-    Shape depth = shape_slice(shape_of(w.codes), 0, rank_of(w.codes) - 1);
+    Shape depth = shape_slice(shape_of(w.codes), n->op->kind == OP_CONV ? 0 : rank_of(w.codes) - 2,
+                              rank_of(w.codes) - 1);
     if (!x_scale || !w_scale) return hold_back(n, "its scales vary along the sum");
-    if (shape_static_count(depth) > DEEPEST_EXACT) return hold_back(n, "its sums could overflow");
+    if (shape_product(b->ctx, depth)->range.high > DEEPEST_EXACT)
+      return hold_back(n, "its sums could overflow");
   }
   // Codes that share their bytes are taken apart once, and not in each call.
   if (defined_by(source_tensor(w.codes), OP_CAST) && element_info(element_of(w.codes))->bits < 8)
@@ -235,8 +311,10 @@ static void narrow_products(PassRun *run) {
   Ops ops = nested_ops(run->module);
   FOR_EACH (op, ops) {
     note_constants(&constants, op);
-    if (op->kind != OP_CONV && (op->kind != OP_MATMUL || rank_of(operand(op, 1)) > 2)) continue;
-    if (!is_constant(&constants, operand(op, 1))) continue;
+    if (op->kind != OP_CONV && op->kind != OP_MATMUL) continue;
+    n.has_weights = is_constant(&constants, operand(op, 1)) &&
+                    (op->kind == OP_CONV || rank_of(operand(op, 1)) == 2);
+    if (op->kind == OP_CONV && !n.has_weights) continue;
     n.op = op;
     n.b = builder_before(op);
     Value *y = integer_product(&n);

@@ -41,6 +41,13 @@ static Value *beside_number(Value *x, OpKind kind, double *number) {
                                                                                 : NULL;
 }
 
+/// Leaves out what this pass has built on trial, and not used.
+static bool has_several_users(const Value *x) {
+  int count = 0;
+  FOR_EACH (user, x->users) count += !user->results.count || result(user, 0)->users.count;
+  return count > 1;
+}
+
 // --- Sums of scaled integers
 
 /// Σ factors[k] * terms[k] + offset. The factors and the offset are constants.
@@ -82,7 +89,7 @@ static bool add_integers(Quantizer *q, Sum *sum, Value *x, Value *factor, bool i
   if (!is_byte(element_of(codes)) || element_of(x) != I32)
     return add_term(q, sum, cast(b, x, F32), factor);
   sum->offset = binary(b, OP_SUB, sum->offset, binary_real(b, OP_MUL, factor, zero));
-  is_shared |= codes->users.count > 1;
+  is_shared |= has_several_users(codes);
   return add_term(q, sum, is_shared ? cast(b, codes, F32) : as_real(b, codes), factor);
 }
 
@@ -102,7 +109,7 @@ static bool add_scaled(Quantizer *q, Sum *sum, Value *x, Value *factor, int dept
   }
   if (is_whole(x)) return add_term(q, sum, x, factor);
   if (!op || depth++ > LONGEST_CHAIN) return false;
-  is_shared |= x->users.count > 1;
+  is_shared |= has_several_users(x);
   switch (op->kind) {
   case OP_CAST:
     return is_integer(element_of(operand(op, 0))) &&
@@ -197,7 +204,7 @@ static Value *quantize(Quantizer *q, Value *x, int depth, bool only_same) {
   Values operands = {0};
   FOR_EACH (value, op->operands) {
     // Each slice of a tensor would quantise all of it.
-    bool is_shared = op->kind == OP_VIEW && value->users.count > 1;
+    bool is_shared = op->kind == OP_VIEW && has_several_users(value);
     Value *codes = quantize(q, value, depth, only_same || is_shared);
     if (!codes) return NULL;
     PUSH(op->ctx->arena, operands, codes);

@@ -115,7 +115,7 @@ static void emit_block(Attention *a, Value *keys, Value *values) {
   scores.depth_strides = SHAPE(q.strides.at[rank - 1]);
   scores.right = keys;
   scores.columns = number(b, a->key_width); // the rows have room for whole panels
-  scores.epilogue = (Epilogue){put_score, a, true};
+  scores.epilogue = (Epilogue){put_score, a, .is_cheap = true};
   emit_across_panels(a, scores, a->key_count);
 
   const Dim *end = dim_min(first_row_of(b, a->split, a->block.end), a->query_count);
@@ -131,7 +131,7 @@ static void emit_block(Attention *a, Value *keys, Value *values) {
   mix.row_stride = a->row_length;
   mix.depth_strides = SHAPE(number(b, 1));
   mix.right = values;
-  mix.epilogue = (Epilogue){put_mix, a, false};
+  mix.epilogue = (Epilogue){put_mix, a, .is_cheap = false};
   emit_across_panels(a, mix, size_of(result(a->second, 0), -1));
 }
 

@@ -6,7 +6,8 @@ typedef struct Strip {
   Op *op;
   int last;    // the last spatial axis, along which the strip lies
   Index outer; // the image, and the output's position along the other spatial axes
-  const Dim *first, *channel;
+  const Dim *first, *filter;
+  const Dim *member; // the channel within the filter's group
   int length;
   int64_t taps;   // along the last axis
   bool is_inside; // so that no sample needs a check
@@ -15,6 +16,12 @@ typedef struct Strip {
 
 static const Dim *column_of(const Strip *s, int output, int64_t tap) {
   return tap_position(s->op, s->last, dim_add_int(s->first, output), dim_constant(s->op->ctx, tap));
+}
+
+static const Dim *channel_of(const Strip *s) {
+  const Value *weights = operand(s->op, 1);
+  const Dim *filters = dim_floordiv_int(size_of(weights, -1), get_int(s->op, "groups"));
+  return dim_add(dim_mul(dim_floordiv(s->filter, filters), size_of(weights, -2)), s->member);
 }
 
 /// Adds one row of the window to each sum, a sample at a time. `taps` says which row.
@@ -32,21 +39,31 @@ static Values add_window_row(Lowering *l, const Strip *s, Index row, Index taps,
       if (done[j] < s->taps &&
           (k < 0 || j * stride + done[j] * dilation < k * stride + done[k] * dilation))
         k = j;
-    Index at = shape_join(row, SHAPE(column_of(s, k, done[k]), s->channel));
+    Index at = shape_join(row, SHAPE(column_of(s, k, done[k]), channel_of(s)));
     Value *sample = s->is_inside ? element(l, x, at) : element(l, s->padded, at);
     Value *weight =
-        element(l, weights, shape_join(taps, SHAPE(number(b, done[k]), number(b, 0), s->channel)));
+        element(l, weights, shape_join(taps, SHAPE(number(b, done[k]), s->member, s->filter)));
     done[k]++;
     next.items[k] = multiply_add(b, sample, weight, next.items[k]);
   }
   return next;
 }
 
+/// Each filter starts at another channel of its group, so that every pass uses a whole vector.
+static Values add_members(Lowering *l, Strip s, Index row, Index taps, Values sums) {
+  const Dim *members = size_of(operand(s.op, 1), -2);
+  for (int64_t k = 0; k < members->constant; k++) {
+    s.member = dim_mod(dim_add_int(s.filter, k), members);
+    sums = add_window_row(l, &s, row, taps, sums);
+  }
+  return sums;
+}
+
 /// Loops over the taps of each outer axis that fall inside the input.
 static Values add_window(Lowering *l, const Strip *s, Index row, Index taps, Values sums) {
   Builder *b = &l->b;
   int axis = taps.rank;
-  if (axis == s->last) return add_window_row(l, s, row, taps, sums);
+  if (axis == s->last) return add_members(l, *s, row, taps, sums);
   const Dim *zero = number(b, 0), *size = size_of(operand(s->op, 0), axis + 1);
   const Dim *output = s->outer.at[axis + 1], *start = tap_position(s->op, axis, output, zero);
   Range inside = steps_inside(start, get_ints(s->op, "dilations").items[axis],
@@ -76,7 +93,7 @@ void emit_depthwise(Lowering *l, const LoopBody *body) {
                          NO_VALUES);
   s.outer = shape_slice(nest.index, 0, space.rank);
   s.first = dim_mul_int(nest.index.at[space.rank], s.length);
-  s.channel = nest.index.at[space.rank + 1];
+  s.filter = nest.index.at[space.rank + 1];
   Values sums = {0};
   Value *zero = initial_total(b, s.op);
   for (int k = 0; k < s.length; k++) PUSH(b->ctx->arena, sums, zero);
@@ -91,7 +108,7 @@ void emit_depthwise(Lowering *l, const LoopBody *body) {
     const Dim *column = dim_add_int(s.first, k);
     Op *inside = begin_if(b, holds_within(b, column, size));
     hold(l, y, sums.items[k]);
-    emit_point(l, body, shape_join(s.outer, SHAPE(column, s.channel)));
+    emit_point(l, body, shape_join(s.outer, SHAPE(column, s.filter)));
     end_if(b, inside, NO_VALUES);
   }
   end_nest(b, &nest, NO_VALUES);

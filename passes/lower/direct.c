@@ -7,7 +7,7 @@
 //
 // A depth of several blocks keeps the sums so far in scratch. A panel that must be computed, as
 // narrow weights are widened, is computed into scratch block by block.
-#include "passes/lower/microkernel.h"
+#include "passes/lower/outliers.h"
 #include "passes/lower/sides.h"
 #include "passes/lower/tasks.h"
 #include "passes/schedule/contraction.h"
@@ -18,6 +18,7 @@ typedef struct Product {
   Lowering *l;
   const LoopBody *body;
   Contraction c;
+  Value *right; // with the neighbours that a lane packs side by side
   Axes depth_blocks;
   bool is_ragged;
   const Dim *panels, *tiles;
@@ -27,6 +28,7 @@ typedef struct Product {
 
   Index group, line; // of the current tile
   const Dim *first_row, *first_column;
+  const Dim *panel, *block_offset; // among those of all groups, and along the left side's depth
 } Product;
 
 /// Where a row of the current line lies in the result of a graph.product.
@@ -48,6 +50,12 @@ static void put_sum(void *data, const Dim *row, const Dim *column, Value *sum) {
   }
   hold(p->l, result(p->c.op, 0), sum);
   emit_point(p->l, p->body, point);
+}
+
+static void amend_sums(void *data, Value *sums) {
+  Product *p = data;
+  add_outliers(p->l, &p->c, &p->tile, p->panel, dim_sub(p->tile.left_offset, p->block_offset),
+               sums);
 }
 
 /// Whether each task reads or computes its right side anew, rather than find it in the cache.
@@ -77,18 +85,40 @@ static Value *alloc_partial_sums(Product *p, const Task *task) {
   return alloc_buffer(b, type, SHAPE(dim_mul_int(task->most_tiles, per_tile)));
 }
 
+/// Goes across the panels with a few rows of the right side at a time.
+static void pack_panels(Product *p, const Task *task, Panel all, Value *scratch) {
+  enum { ROWS = 16 };
+  Builder *b = &p->l->b;
+  For rows = begin_count(b, LOOP_SERIAL, dim_ceildiv_int(all.steps, ROWS));
+  For each = begin_for(b, LOOP_SERIAL, task->panels.begin, task->panels.end, NO_VALUES);
+  const Dim *at = dim_add(dim_mul_int(task->panel_block, p->l->schedule.panel_block), each.i);
+  Panel part = all;
+  part.first_step = dim_mul_int(rows.i, ROWS);
+  part.steps = piece_size(all.steps, ROWS, rows.i);
+  part.first_column = dim_mul_int(at, all.width);
+  part.columns = piece_size(size_of(p->right, -1), all.width, at);
+  emit_panel(p->l, part, scratch,
+             dim_mul_int(dim_add(dim_mul(each.i, all.steps), part.first_step), all.width));
+  end_for(b, each, NO_VALUES);
+  end_for(b, rows, NO_VALUES);
+}
+
 static void compute_right(Product *p, const Task *task, const Dim *first_step) {
   Builder *b = &p->l->b;
   int width = p->tile.width * multiply_depth(p->tile.multiply);
-  Panel panel = {operand(p->c.op, 1), p->group, first_step, shape_product(b->ctx, p->tile.depth),
+  Panel panel = {p->right, p->group, first_step, shape_product(b->ctx, p->tile.depth),
                  .width = width};
   panel.first_column = p->c.is_packed ? number(b, 0) : dim_mul_int(task->panel_block, width);
-  panel.columns =
-      p->c.is_packed ? number(b, width) : piece_size(p->c.columns, width, task->panel_block);
+  panel.columns = p->c.is_packed ? number(b, width)
+                                 : piece_size(size_of(p->right, -1), width, task->panel_block);
   if (p->c.is_packed) shape_push(&panel.outer, task->panel_block);
-  Value *scratch = alloc_buffer(b, element_of(panel.tensor),
-                                SHAPE(dim_mul_int(dim_min(p->block_depth, p->depth), width)));
-  emit_panel(p->l, panel, scratch, number(b, 0));
+  Value *scratch = alloc_buffer(
+      b, element_of(panel.tensor),
+      SHAPE(dim_mul_int(dim_min(p->block_depth, p->depth), width * p->l->schedule.panel_block)));
+  if (p->l->schedule.panel_block > 1)
+    pack_panels(p, task, panel, scratch);
+  else
+    emit_panel(p->l, panel, scratch, number(b, 0));
   p->tile.right = as_packed(b, scratch, multiply_depth(p->tile.multiply));
 }
 
@@ -98,6 +128,7 @@ static void emit_across_panels(Product *p, const Task *task, const Dim *tile) {
   For panel = begin_for(b, LOOP_SERIAL, task->panels.begin, task->panels.end, NO_VALUES);
   const Dim *number_of_panel =
       dim_add(dim_mul_int(task->panel_block, p->l->schedule.panel_block), panel.i);
+  p->panel = dim_add(dim_mul(task->group, p->panels), number_of_panel);
   p->first_column = dim_mul_int(number_of_panel, t->width);
   t->columns = piece_size(p->c.columns, t->width, number_of_panel);
   t->right_offset = dim_add(task->right_offset, dim_mul(panel.i, dim_mul_int(p->depth, t->width)));
@@ -197,9 +228,10 @@ static void emit_task(Product *p, Task task) {
   t->block = deep.i;
   t->blocks = depth_blocks;
   task.depth_block = unravel_offset(deep.i, p->depth_blocks.sizes);
+  p->block_offset = linear_offset(b->ctx, task.depth_block, p->depth_blocks.strides);
   task.left_offset =
       dim_add(dim_add(p->c.left_offset, linear_offset(b->ctx, p->group, p->c.groups.strides)),
-              linear_offset(b->ctx, task.depth_block, p->depth_blocks.strides));
+              p->block_offset);
   task.right_offset =
       p->c.is_stored ? dim_mul_int(dim_add(dim_mul(first_panel, p->depth), first_step), t->width)
                      : number(b, 0);
@@ -222,7 +254,7 @@ static const Dim *count_row_blocks(const Product *p, const Dim *panel_blocks) {
 static void emit_tasks(Product *p) {
   Builder *b = &p->l->b;
   const Schedule *s = &p->l->schedule;
-  const Dim *panel_blocks = dim_floordiv_int(p->panels, s->panel_block);
+  const Dim *panel_blocks = dim_ceildiv_int(p->panels, s->panel_block);
   const Dim *groups = shape_product(b->ctx, p->c.groups.sizes),
             *blocks = count_row_blocks(p, panel_blocks);
   Task task = {.blocks = name_dim(b, "blocks", blocks, number(b, 1), NULL)};
@@ -248,7 +280,8 @@ static void emit_tasks(Product *p) {
   task.panel_block = tasks.at.at[2];
   task.piece = tasks.piece;
   task.panels = (Range){dim_mul(tasks.share, share),
-                        dim_min_int(dim_mul(dim_add_int(tasks.share, 1), share), s->panel_block)};
+                        dim_min(dim_mul(dim_add_int(tasks.share, 1), share),
+                                piece_size(p->panels, s->panel_block, task.panel_block))};
   emit_task(p, task);
   end_tasks(b, &tasks);
 }
@@ -271,12 +304,14 @@ static void emit_tiled(Lowering *l, const LoopBody *body) {
                   .depth = depth.steps.sizes,
                   .row_stride = p.c.row_stride,
                   .depth_strides = depth.steps.strides,
-                  .epilogue = {put_sum, &p, has_cheap_epilogue(body)}};
+                  .epilogue = {put_sum, &p, .is_cheap = has_cheap_epilogue(body)}};
+  if (op->operands.count > 2) p.tile.epilogue = (Epilogue){put_sum, &p, .amend = amend_sums};
 
   Strided left = strided_operand(b, operand(op, 0)), right = strided_operand(b, operand(op, 1));
   int packed = multiply_depth(s->multiply);
   if (p.c.is_stored)
     p.tile.right = as_packed(b, subview(b, right.buffer, right.offset, right.buffer->type), packed);
+  p.right = p.c.is_packed ? operand(op, 1) : interleaved(b, operand(op, 1), packed);
   p.tile.left = as_packed(b, left.buffer, packed);
   p.panels = dim_ceildiv_int(p.c.columns, p.tile.width);
   p.split = split_rows(b, &p.tile, p.c.line_length);

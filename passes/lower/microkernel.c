@@ -270,6 +270,7 @@ static Value *place_sums(Builder *b, const Tile *t) {
 
 static void drain(Builder *b, const Tile *t, Value *sums, LoopKind kind, const Dim *rows) {
   Op *complete = t->partial ? begin_if(b, holds_le(b, t->blocks, dim_add_int(t->block, 1))) : NULL;
+  if (t->epilogue.amend) t->epilogue.amend(t->epilogue.data, sums);
   For row = begin_count(b, kind, rows);
   For column = begin_count(b, LOOP_INDEPENDENT, t->columns);
   t->epilogue.put(t->epilogue.data, row.i, column.i, load(b, sums, SHAPE(row.i, column.i)));

@@ -8,7 +8,8 @@
 typedef struct Epilogue {
   void (*put)(void *data, const Dim *row, const Dim *column, Value *sum);
   void *data;
-  bool is_cheap; // so that it may be written out for each register
+  bool is_cheap;                          // so that it may be written out for each register
+  void (*amend)(void *data, Value *sums); // if set, may add to the [height, width] sums first
 } Epilogue;
 
 /// Whether what follows the root is short enough for an epilogue that `is_cheap`.

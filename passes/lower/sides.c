@@ -14,6 +14,19 @@ Value *as_packed(Builder *b, Value *buffer, int packed) {
   return subview(b, buffer, number(b, 0), buffer_type(b->ctx, I32, lanes));
 }
 
+Value *interleaved(Builder *b, Value *right, int packed) {
+  if (packed == 1) return right;
+  Shape shape = shape_of(right);
+  int k = shape.rank - 2, n = k + 1;
+  Index source = identity_index(b->ctx, shape.rank);
+  shape.at[k] = dim_floordiv_int(shape.at[k], packed);
+  shape.at[n] = dim_mul_int(shape.at[n], packed);
+  source.at[k] = dim_add(dim_mul_int(source.at[k], packed), dim_mod_int(source.at[n], packed));
+  source.at[n] = dim_floordiv_int(source.at[n], packed);
+  return emit_value(b, OP_VIEW, VALUES(right), dims_of_shape(b->ctx, source),
+                    tensor_type(b->ctx, element_of(right), shape));
+}
+
 void emit_panel(Lowering *l, Panel panel, Value *scratch, const Dim *offset) {
   Builder *b = &l->b;
   Shape depth = shape_slice(shape_of(panel.tensor), panel.outer.rank, rank_of(panel.tensor) - 1);

@@ -13,6 +13,9 @@ Strided strided_operand(Builder *b, Value *tensor);
 /// A one-dimensional buffer as the tile reads it, with this many elements packed into a lane.
 Value *as_packed(Builder *b, Value *buffer, int packed);
 
+/// [..., k, n] as [..., k / packed, n * packed], with neighbours along k side by side.
+Value *interleaved(Builder *b, Value *right, int packed);
+
 /// Part of a right side, to be copied into scratch as the tile reads it.
 typedef struct Panel {
   Value *tensor; // [outer..., depth..., columns]

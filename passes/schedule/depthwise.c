@@ -1,5 +1,6 @@
 // The schedule `depthwise`. There is no sum over channels to tile, so the channels become the
-// lanes. A strip of neighbouring outputs shares its weights and most of its inputs.
+// lanes. A strip of neighbouring outputs shares its weights and most of its inputs. Groups of a
+// few channels are taken so too, with a pass over the window for each channel of a group.
 #include "passes/schedule/operands.h"
 #include "passes/schedule/schedule.h"
 #include "support/integer.h"
@@ -8,8 +9,22 @@ enum { WIDEST_WINDOW = 32, LONGEST_STRIP = 8 };
 
 static int64_t count_taps(const Op *op) { return size_of(operand(op, 1), -3)->constant; }
 
+/// Whether so many groups share a vector that a tile would leave most of its lanes empty. They must
+/// fill it evenly, and a shuffle must bring each lane its channels.
+static bool has_small_groups(const Site *site) {
+  const Op *op = site->op;
+  if (op->kind != OP_CONV || !op->dims.count || get_int(op, "groups") == 1 ||
+      element_of(operand(op, 0)) != F32 || shape_static_count(shape_of(operand(op, 1))) <= 0 ||
+      count_taps(op) > WIDEST_WINDOW)
+    return false;
+  int64_t lanes = target_lanes(site->target, F32), all = size_of(operand(op, 1), -1)->constant;
+  int64_t channels = size_of(operand(op, 1), -2)->constant, filters = all / get_int(op, "groups");
+  if (lanes % filters) return false;
+  return channels == 1 ? 2 * filters <= lanes : channels == filters && 4 * filters <= lanes;
+}
+
 static const char *objection(const Site *site) {
-  if (!is_depthwise(site->op)) return NOT_ITS_WORK;
+  if (!is_depthwise(site->op) && !has_small_groups(site)) return NOT_ITS_WORK;
   return !site->constants && count_taps(site->op) > WIDEST_WINDOW ? "its window is too wide" : NULL;
 }
 

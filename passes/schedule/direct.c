@@ -13,6 +13,7 @@ enum {
   TASKS_PER_WORKER = 12,   // so that a thread that falls behind can be helped
   ROWS_TO_AMORTIZE_WEIGHTS = 256,
   TILES_TO_AMORTIZE_RIGHT = 16,
+  MOST_PACKED_PANELS = 16,
 };
 
 static const char *objection(const Site *site) {
@@ -24,8 +25,6 @@ static const char *objection(const Site *site) {
   if (op->kind == OP_MATMUL &&
       min_int(size_of(y, -2)->range.high, size_of(y, -1)->range.high) <= THIN_ROWS)
     return "it has too few rows or columns to be worth packing";
-  if (op->kind == OP_MATMUL && element_of(operand(op, 0)) != element_of(y))
-    return "its narrow right side is not packed";
   return read_contraction(op, &(Contraction){0}) ? NULL : "strides cannot address its left side";
 }
 
@@ -97,6 +96,14 @@ static void choose_blocks(const Site *site, const Contraction *c, Schedule *s) {
                        ? largest_factor(panels->constant,
                                         given_or(given->panel_block, l2 / 5 / (row_bytes * width)))
                        : 1;
+
+  // A shallow right side is packed several panels at a time, so that both it and the result are
+  // met in runs long enough to prefetch.
+  if (!c->is_packed && !split.blocks.sizes.rank) {
+    int64_t fit = min_int(l2 / 16 / (row_bytes * width), MOST_PACKED_PANELS);
+    s->panel_block = min_int(given_or(given->panel_block, fit), panels->range.high);
+    s->panel_block = min_int(max_int(s->panel_block, 1), MOST_PACKED_PANELS);
+  }
 
   int64_t rows = max_int(l2 / 4 / row_bytes, 1);
   if (!shares_panels || row_bytes * columns > l2 / 2)

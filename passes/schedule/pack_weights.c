@@ -53,7 +53,7 @@ static void pack_weights(PassRun *run) {
     if (is_scheduled_early(&constants, op))
       pack(&site, &constants);
     else if (op->kind == OP_MATMUL) // its kernel packs the right side as it goes
-      set_operand(op, 0, addressable(&b, operand(op, 0)));
+      set_operand(op, 0, as_left_side(&b, op, operand(op, 0)));
   }
 }
 

@@ -68,12 +68,4 @@ static void propose(const Site *site, Candidates *candidates) {
   PUSH(site->op->ctx->arena, *candidates, s);
 }
 
-/// Each column of the weights becomes a run of memory.
-static Value *pack(Builder *b, const Site *site, const Schedule *schedule) {
-  (void)schedule;
-  Value *columns = copy_tensor(b, transpose(b, operand(site->op, 1), INTS(1, 0)));
-  set_operand(site->op, 1, transpose(b, columns, INTS(1, 0)));
-  return NULL;
-}
-
-const ScheduleKind thin_schedule = {"thin", objection, propose, .pack = pack};
+const ScheduleKind thin_schedule = {"thin", objection, propose, .pack = NULL};

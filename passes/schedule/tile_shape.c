@@ -34,8 +34,10 @@ bool fills_registers(Target target, const Multiply *multiply, int height, int ve
 static double step_cycles(const Tiler *t, int64_t height, int vectors) {
   const Costs *core = t->target.costs;
   double products = (double)(height * vectors), bytes = vectors * t->target.vector_bits / 8.0;
-  double instructions = products + (double)height + vectors +
-                        (fills_registers(t->target, t->multiply, (int)height, vectors) ? 5 : 3);
+  // Loads that cannot start early hold up a step, unless its products are several instructions.
+  bool stalls = !t->multiply->spare_registers &&
+                fills_registers(t->target, t->multiply, (int)height, vectors);
+  double instructions = products + (double)height + vectors + (stalls ? 5 : 3);
   return fmax(fmax(products / core->multiplies, core->multiply_latency),
               fmax(instructions / core->instructions, bytes / core->l2_bytes));
 }
@@ -134,7 +136,9 @@ const Multiply *choose_multiply(const Site *site) {
   if (site->rounding) return site->rounding;
   if (op->kind == OP_WINOGRAD) left = element_of(operand(op, 1));
   if (left == element_of(result(op, 0))) return &FMA;
-  bool is_small = has_attr(op, "small_weights");
+  // Before they are packed, `split-outliers` has yet to make constant weights small.
+  bool is_small = has_attr(op, "small_weights") ||
+                  (site->constants && is_constant(site->constants, operand(op, 1)));
   const Multiply *given = site->given.multiply, *best = find_multiply(site->target, left, is_small);
   if (given && given->left == left && !given->sums_in_halves &&
       (is_small || !given->needs_small_weights) &&

@@ -4,6 +4,8 @@
 #include "passes/analysis/window.h"
 #include "passes/schedule/operands.h"
 
+enum { TURNED_BLOCK = 16 };
+
 static Unfolded unfold_matmul(Builder *b, const Op *op) {
   const Dim *one = number(b, 1);
   Value *left = as_left_side(b, op, operand(op, 0)), *right = operand(op, 1);
@@ -32,8 +34,7 @@ static bool is_worth_skipping(const Op *op, int axis) {
   return size_of(result(op, 0), axis + 1)->range.low / RARELY < op->dims.items[axis]->range.high;
 }
 
-Value *padded_input(Builder *b, const Op *op) {
-  Value *x = operand(op, 0);
+static Value *padded(Builder *b, const Op *op, Value *x) {
   Shape shape = shape_of(x);
   Index source = identity_index(b->ctx, shape.rank);
   for (int k = 0; k < op->dims.count; k++) {
@@ -43,6 +44,13 @@ Value *padded_input(Builder *b, const Op *op) {
     source.at[k + 1] = dim_sub(source.at[k + 1], op->dims.items[k]);
   }
   return view_filled(b, x, shape, source, get_scalar(op, "fill", element_of(x)));
+}
+
+Value *padded_input(Builder *b, const Op *op) { return padded(b, op, operand(op, 0)); }
+
+static bool has_order_of_planes(const Value *x) {
+  Ints order;
+  return storage_order(x, &order) && order.items[order.count - 1] != order.count - 1;
 }
 
 static Unfolded unfold_conv(Builder *b, const Op *op) {
@@ -65,9 +73,13 @@ static Unfolded unfold_conv(Builder *b, const Op *op) {
                               dim_axis(b->ctx, group_axis + 1 + space)));
   Shape windows =
       shape_join(shape_slice(shape_of(y), 0, space + 1), shape_join(SHAPE(groups), depth));
-  Value *x = padded_input(b, op);
+  Value *x = operand(op, 0);
   // The loop that is innermost takes all of its steps, so it had better be that over the channels.
-  if (space && is_worth_skipping(op, space - 1)) x = with_dense_channels(b, x);
+  bool turns = element_of(x) != element_of(y) || (space && is_worth_skipping(op, space - 1));
+  // Whole blocks are turned in registers, which a border would prevent.
+  if (turns && has_order_of_planes(x) && depth.at[space]->range.low >= TURNED_BLOCK)
+    x = with_dense_channels(b, x);
+  x = padded(b, op, x);
   Value *left = view(b, as_left_side(b, op, x), windows, source);
 
   const Dim *filters = dim_floordiv(size_of(y, -1), groups);

@@ -75,6 +75,9 @@ def test_convolutions():
         ("group=16, pads=[2,2,2,2], strides=[2,2]", (16, 1, 5, 5)),
         ("group=16, pads=[1,1,1,1]", (16, 1, 3, 3)),
         ("group=4", (8, 4, 1, 1)),
+        ("group=8, pads=[1,1,1,1], strides=[1,2]", (16, 2, 3, 3)),
+        ("group=4, pads=[1,1,1,1]", (16, 4, 3, 3)),
+        ("group=16, pads=[1,0,1,2]", (32, 1, 3, 3)),
     ]
     for attributes, shape in kinds:
         model = model_of(
@@ -107,6 +110,30 @@ def test_transposed_convolution():
         k=noise(6, 5, 7),
     )
     check(model, {"x": noise(1, 6, 1)}, {"x": noise(2, 6, 33)})
+
+
+def test_transposed_convolutions_of_images():
+    for attributes, shape in [
+        ("strides=[2,2], pads=[1,0,2,1], output_padding=[1,1]", (6, 16, 4, 2)),
+        ("strides=[2,3], pads=[1,1,1,0], output_padding=[1,0]", (6, 3, 3, 4)),
+    ]:
+        model = model_of(
+            f"""(float[n,6,h,w] x) => (float[n,?,?,?] y) {{
+            c = ConvTranspose<{attributes}>(x, k, b)  y = Relu(c) }}""",
+            k=noise(*shape),
+            b=noise(shape[1]),
+        )
+        check(model, {"x": noise(1, 6, 1, 1)}, {"x": noise(2, 6, 9, 37)})
+
+
+def test_a_shallow_convolution_that_is_returned():
+    model = model_of(
+        """(float[n,2,h,w] x) => (float[n,20,?,?] y) {
+        c = Conv<pads=[1,2,0,1], strides=[1,3], dilations=[2,1]>(x, k, b)  y = Relu(c) }""",
+        k=noise(20, 2, 2, 3),
+        b=noise(20),
+    )
+    check(model, {"x": noise(1, 2, 2, 1)}, {"x": noise(2, 2, 5, 3301)})
 
 
 def test_attention_with_a_mask_and_a_cache():

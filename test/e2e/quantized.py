@@ -2,9 +2,11 @@
 """Quantised operators. Integer sums are exact, and a requantised result may be a step off."""
 
 import subprocess
+from pathlib import Path
 
 import numpy as np
 from harness import Artifact, check, codes, compare, f32, model_of, noise
+from onnx.reference import ReferenceEvaluator
 
 U8, I8 = np.uint8, np.int8
 # The peer's u8 x i8 kernel saturates on processors without VNNI, unless the weights are this small.
@@ -144,6 +146,66 @@ def test_dynamic_quantization():
         bias=noise(40),
     )
     check(model, {"x": noise(2, 19, 48)}, {"x": np.zeros((1, 1, 48), np.float32)})
+
+
+def test_three_products_of_narrow_weights():
+    def dynamic(k):
+        return f"""p{k} = MatMulInteger(q, w{k}, zero)  f{k} = Cast<to=1>(p{k})  c{k} = Mul(s, s{k})
+            m{k} = Mul(f{k}, c{k})  y{k} = Add(m{k}, s{k})"""
+
+    def widened(k):
+        return f"d{k} = DequantizeLinear(w{k}, s{k}, z{k})  y{k} = MatMul(x, d{k})"
+
+    constants = {}
+    for k, columns in enumerate((40, 24, 7)):
+        constants[f"w{k}"] = codes(I8, 48, columns, limit=SAFE)
+        constants[f"z{k}"] = codes(I8, columns, limit=9)
+        constants[f"s{k}"] = np.abs(noise(columns))
+    for branch in dynamic, widened:
+        model = model_of(
+            f"""(float[b,m,48] x) => (float[b,m,40] y0, float[b,m,24] y1, float[b,m,7] y2) {{
+            q, s, zero = DynamicQuantizeLinear(x)  {" ".join(map(branch, range(3)))} }}""",
+            **constants,
+        )
+        check(model, {"x": noise(2, 9, 48)})
+
+
+def test_two_quantised_activations():
+    for left, right, turn in (U8, I8, "Identity"), (I8, U8, "Transpose<perm=[0,2,1]>"):
+        model = model_of(
+            f"""({np.dtype(left).name}[b,m,k] x, {np.dtype(right).name}[b,?,?] w)
+            => (int32[b,m,?] y) {{ t = {turn}(w)  y = MatMulInteger(x, t, zx, zw) }}""",
+            zx=left(3),
+            zw=right(101),
+        )
+        feeds, wanted = [], []
+        for m, k, n in (2, 5, 3), (31, 4203, 70):
+            x, w = codes(left, 2, m, k), codes(right, 2, k, n)
+            feeds.append({"x": x, "w": w if turn == "Identity" else w.swapaxes(1, 2).copy()})
+            wanted.append([(x.astype(np.int32) - 3) @ (w.astype(np.int32) - 101)])
+        check(model, *feeds, expected=wanted)
+
+
+def test_weights_with_a_few_outliers():
+    """Inputs of 255 saturate every pair that can, unless it is set apart."""
+    flags = ["--cpu=haswell"] if "avx2" in Path("/proc/cpuinfo").read_text() else []
+    for attributes, shape in [
+        ("pads=[2,1,2,1], strides=[2,1]", (40, 64, 3, 3)),
+        ("group=2", (38, 32, 1, 1)),
+        ("pads=[2,2,2,2]", (9, 64, 9, 9)),
+    ]:
+        w = codes(I8, *shape, limit=60)
+        for k, extreme in enumerate((127, -128, 65)):
+            w[k::5, 6 * k : 6 * k + 2, -1, 0] = extreme
+        model = model_of(
+            f"""(uint8[n,64,h,h] x) => (int32[n,?,?,?] y) {{
+            y = ConvInteger<{attributes}>(x, w) }}""",
+            w=w,
+        )
+        inputs = np.full((1, 64, 5, 5), 255, U8), codes(U8, 2, 64, 13, 13)
+        artifact, reference = Artifact(model, *flags), ReferenceEvaluator(model)
+        for x in inputs:
+            compare("y", artifact.run({"x": x})[0], reference.run(None, {"x": x})[0], 0)
 
 
 def test_qdq_convolution_and_gemm():

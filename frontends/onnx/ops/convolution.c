@@ -159,7 +159,101 @@ static Value *convolve_phases(Builder *b, Value *x, Value *weights, const Slidin
   return concat(b, VALUES(y, rest), s->kernel.rank + 2 + axis);
 }
 
+/// Whether every tap lands in a phase of the same length, and a window's row of phases is whole
+/// vectors. The convolution can then store its results where they belong.
+static bool has_even_phases(const Value *weights, const Sliding *s) {
+  enum { LANES = 32 };
+  int last = s->kernel.rank - 1;
+  for (int k = 0; k <= last; k++)
+    if (s->window.dilations.items[k] != 1 ||
+        !dim_is(dim_mod_int(s->kernel.at[k], s->window.strides.items[k]), 0))
+      return false;
+  const Dim *row = dim_mul_int(size_of(weights, 2), s->window.strides.items[last]);
+  return last > 0 && dim_is(size_of(weights, 0), 1) && dim_is(dim_mod_int(row, LANES), 0);
+}
+
+/// [n, windows..., 1, phases..., f] to [n, space..., f]
+static Value *interleave_evenly(Builder *b, Value *y, const Sliding *s, Shape space) {
+  Shape covered = SHAPE(size_of(y, 0));
+  Ints order = {0};
+  PUSH(b->ctx->arena, order, 0);
+  Index source = identity_index(b->ctx, space.rank + 2);
+  for (int k = 1; k <= space.rank; k++) {
+    PUSH(b->ctx->arena, order, k);
+    PUSH(b->ctx->arena, order, space.rank + 1 + k);
+    shape_push(&covered, dim_mul(size_of(y, k), size_of(y, space.rank + 1 + k)));
+    source.at[k] = dim_add(source.at[k], s->window.pad_before.at[k - 1]);
+  }
+  PUSH(b->ctx->arena, order, space.rank + 1);
+  PUSH(b->ctx->arena, order, rank_of(y) - 1);
+  Shape filters = SHAPE(size_of(y, -1));
+  y = reshape(b, copy_tensor(b, transpose(b, y, order)), shape_join(covered, filters));
+  return view_filled(b, y, shape_join(shape_join(SHAPE(covered.at[0]), space), filters), source,
+                     (Scalar){0});
+}
+
 /// An ordinary convolution for each phase, whose results are interleaved.
+static Value *gather_phases(Builder *b, Value *x, Value *weights, const Sliding *s, Shape space) {
+  const Dim *groups = size_of(weights, 0), *filters = size_of(weights, 2);
+  Value *y = convolve_phases(b, x, weights, s, (Runs){0});
+  if (!b->ctx->failed && has_even_phases(weights, s)) return interleave_evenly(b, y, s, space);
+  Index windows = identity_index(b->ctx, 1), phases = NO_SHAPE;
+  for (int k = 0; k < space.rank; k++) {
+    Phases p = phases_along(s, k);
+    Landing at = landing_on(p, dim_add(dim_axis(b->ctx, 1 + k), s->window.pad_before.at[k]));
+    shape_push(&windows, at.window);
+    shape_push(&phases, dim_add(at.phase, dim_mul_int(at.miss, p.tap_step)));
+  }
+  shape_push(&windows, dim_axis(b->ctx, space.rank + 1));
+  shape_push(&phases, dim_axis(b->ctx, space.rank + 2));
+  Shape front = shape_join(SHAPE(size_of(x, 0)), space);
+  y = view_filled(b, y, shape_join(front, SHAPE(groups, filters)), shape_join(windows, phases),
+                  (Scalar){0});
+  return reshape(b, y, shape_join(front, SHAPE(dim_mul(filters, groups))));
+}
+
+/// [n, c, kernel..., windows...] to [n, c, space...]: each position sums the taps of its phase.
+static Value *sum_landings(Builder *b, Value *x, const Sliding *s, Shape space) {
+  int count = space.rank;
+  Index taps = identity_index(b->ctx, 2), windows = NO_SHAPE;
+  Shape image = shape_join(shape_slice(shape_of(x), 0, 2), space), shape = image;
+  for (int k = 0; k < count; k++) {
+    Phases p = phases_along(s, k);
+    Landing at = landing_on(p, dim_add(dim_axis(b->ctx, 2 + k), s->window.pad_before.at[k]));
+    const Dim *step = dim_axis(b->ctx, 2 + count + k);
+    const Dim *first = dim_add(at.phase, dim_mul(at.miss, s->kernel.at[k]));
+    shape_push(&shape, p.taps);
+    shape_push(&taps, dim_add(first, dim_mul_int(step, p.tap_step)));
+    shape_push(&windows, dim_sub(at.window, dim_mul_int(step, p.window_step)));
+  }
+  Value *met = view_filled(b, x, shape, shape_join(taps, windows), (Scalar){0});
+  return reshape(b, reduce(b, OP_ADD, met, axes_between(b, image.rank, shape.rank)), image);
+}
+
+/// Whether the phases would be several convolutions, each with too few filters to fill a vector.
+static bool is_better_scattered(const Value *weights, const Sliding *s) {
+  enum { FEW_FILTERS = 4, MOST_PLANES = 128 };
+  bool is_ragged = false;
+  for (int k = 0; k < s->kernel.rank; k++) {
+    Phases p = phases_along(s, k);
+    is_ragged |= dim_mul(p.count, p.taps) != s->kernel.at[k];
+  }
+  const Dim *filters = size_of(weights, 2);
+  const Dim *planes = dim_mul(filters, shape_product(filters->ctx, s->kernel));
+  return is_ragged && dim_is(size_of(weights, 0), 1) && filters->range.high <= FEW_FILTERS &&
+         planes->range.high <= MOST_PLANES;
+}
+
+/// One matmul gives a plane for each filter and tap, and those are added up where they land.
+static Value *scatter_taps(Builder *b, Value *x, Value *weights, const Sliding *s, Shape space) {
+  Shape planes = shape_slice(shape_of(weights), 2, rank_of(weights)), pixels = space_of(x);
+  weights = reshape(b, weights, SHAPE(size_of(x, 1), shape_product(b->ctx, planes)));
+  x = reshape(b, x, SHAPE(size_of(x, 0), size_of(x, 1), shape_product(b->ctx, pixels)));
+  Value *y = matrix_product(b, transpose(b, weights, INTS(1, 0)), x);
+  y = reshape(b, y, shape_join(shape_join(SHAPE(size_of(x, 0)), planes), pixels));
+  return b->ctx->failed ? y : channels_last(b, sum_landings(b, y, s, space));
+}
+
 static void read_pads_input(Node *node, Sliding *s) {
   Dims pads = list_argument(node, 2, "pads");
   int rank = s->kernel.rank;
@@ -181,29 +275,15 @@ static Value *import_conv_transpose(Node *node) {
   bool has_pads_input = node->variant;
   if (has_pads_input) read_pads_input(node, &s);
   Shape space = transposed_space(node, &s, space_of(x));
-  const Dim *filters = size_of(weights, 1), *channels = size_of(weights, 0);
+  const Dim *channels = size_of(weights, 0);
   Shape grouped = with_size(shape_of(weights), 0, dim_floordiv_int(channels, groups));
   weights = reshape(b, weights, with_new_axis(grouped, 0, number(b, groups)));
   if (has_failed(node)) return weights;
-  Value *y = convolve_phases(b, x, weights, &s, (Runs){0});
-
-  Index windows = identity_index(b->ctx, 1), phases = NO_SHAPE;
-  for (int k = 0; k < space.rank; k++) {
-    Phases p = phases_along(&s, k);
-    Landing at = landing_on(p, dim_add(dim_axis(b->ctx, 1 + k), s.window.pad_before.at[k]));
-    shape_push(&windows, at.window);
-    shape_push(&phases, dim_add(at.phase, dim_mul_int(at.miss, p.tap_step)));
-  }
-  shape_push(&windows, dim_axis(b->ctx, space.rank + 1));
-  shape_push(&phases, dim_axis(b->ctx, space.rank + 2));
-  Shape front = shape_join(SHAPE(size_of(x, 0)), space);
-  y = view_filled(b, y, shape_join(front, SHAPE(number(b, groups), filters)),
-                  shape_join(windows, phases), (Scalar){0});
-  y = reshape(b, y, shape_join(front, SHAPE(dim_mul_int(filters, groups))));
+  Value *y = is_better_scattered(weights, &s) ? scatter_taps(b, x, weights, &s, space)
+                                              : gather_phases(b, x, weights, &s, space);
   return channels_first(b, add_bias(b, y, optional_input(node, 2 + has_pads_input)));
 }
 
-/// Each position sums the taps of its phase.
 static Value *import_col2im(Node *node) {
   Builder *b = node->b;
   Value *x = input_of_rank(node, 0, 3);
@@ -223,19 +303,7 @@ static Value *import_col2im(Node *node) {
                 "the input has {} blocks, but the image has room for {}");
   x = reshape(b, x, shape_join(shape, shape_join(kernel, s.window.result)));
 
-  Index taps = identity_index(b->ctx, 2), windows = NO_SHAPE;
-  Shape image = shape = shape_join(shape, space);
-  for (int k = 0; k < count; k++) {
-    Phases p = phases_along(&s, k);
-    Landing at = landing_on(p, dim_add(dim_axis(b->ctx, 2 + k), s.window.pad_before.at[k]));
-    const Dim *step = dim_axis(b->ctx, 2 + count + k);
-    const Dim *first = dim_add(at.phase, dim_mul(at.miss, kernel.at[k]));
-    shape_push(&shape, p.taps);
-    shape_push(&taps, dim_add(first, dim_mul_int(step, p.tap_step)));
-    shape_push(&windows, dim_sub(at.window, dim_mul_int(step, p.window_step)));
-  }
-  Value *met = view_filled(b, x, shape, shape_join(taps, windows), (Scalar){0});
-  return reshape(b, reduce(b, OP_ADD, met, axes_between(b, image.rank, shape.rank)), image);
+  return sum_landings(b, x, &s, space);
 }
 
 const Operator convolution_operators[] = {

@@ -45,7 +45,7 @@ static const char *name_kernel(const Op *kernel, Nodes nodes) {
 /// Operations per element of the result. Winograd counts as the convolution that it stands for.
 static const Dim *work_per_element(const Op *op) {
   Context *ctx = op->ctx;
-  Shape right = op->operands.count == 2 ? shape_of(operand(op, 1)) : NO_SHAPE;
+  Shape right = op->operands.count >= 2 ? shape_of(operand(op, 1)) : NO_SHAPE;
   switch (op->kind) {
   case OP_MATMUL: return dim_mul_int(right.at[right.rank - 2], 2);
   case OP_CONV: return dim_mul_int(shape_product(ctx, shape_slice(right, 0, right.rank - 1)), 2);

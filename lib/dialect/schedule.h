@@ -23,6 +23,7 @@
   X(ways, 16)            /* walks through trees that advance in step */                            \
   X(steps, 1 << 20)      /* that they take before they look whether all have arrived */            \
   X(lines, 32)           /* of the next trees that a step fetches into the cache */                \
+  X(in_place, 1)         /* walks read features where they lie, and make no keys */                \
   X(walk_level, 65)      /* of a tree, where walks start. Vectors compare those above it */        \
   X(tile_rows, 256)      /* that go through one tree together */                                   \
   X(few_rows, 256)       /* up to which trees advance in step, and not rows */                     \

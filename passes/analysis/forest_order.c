@@ -53,7 +53,7 @@ static int order_tree(ForestOrder *order, const Forest *f, int64_t root, int *le
   return places[count - 1].level + 1;
 }
 
-static int64_t column_name(const Forest *f, int branch) {
+int64_t column_name(const Forest *f, int branch) {
   return 2 * f->features.items[branch] + !!f->nan_is_high.items[branch];
 }
 

@@ -18,6 +18,7 @@ typedef struct ForestOrder {
 
 /// Fails if the trees share so many branches that their copies would not fit in memory.
 ForestOrder order_forest(const Op *op, const Forest *f, Arena *arena);
+int64_t column_name(const Forest *f, int branch);
 /// The position among the columns of the one that this branch reads.
 int column_of(const ForestOrder *order, const Forest *f, int branch);
 /// The greatest number of this type that is at most the threshold, which divides the type's numbers

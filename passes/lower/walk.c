@@ -28,7 +28,8 @@ static void emit_row_keys(const Walker *w, Keys keys, const Dim *first, const Di
 }
 
 /// `found` is [rows, ways], and gets the keys of the leaves.
-static void emit_groups(const Walker *w, Value *keys, Value *found, const Dim *count) {
+static void emit_groups(const Walker *w, Value *keys, Value *found, const Dim *first,
+                        const Dim *count) {
   Builder *b = w->b;
   int ways = (int)w->s->ways;
   const Dim *groups = size_of(w->t.group_depths, 0);
@@ -38,7 +39,8 @@ static void emit_groups(const Walker *w, Value *keys, Value *found, const Dim *c
   Range own = name_piece(b, groups, tasks.pieces, tasks.piece);
   For group = begin_for(b, LOOP_SERIAL, own.begin, own.end, NO_VALUES);
   For row = begin_count(b, LOOP_SERIAL, count);
-  Walks walks = {keys, row.i, .depth = load(b, w->t.group_depths, SHAPE(group.i))};
+  Walks walks = {keys, keys ? row.i : dim_add(first, row.i),
+                 .depth = load(b, w->t.group_depths, SHAPE(group.i))};
   const Dim *next = dim_min(dim_add_int(group.i, 1), dim_add_int(groups, -1));
   walks.ahead =
       position_up_to(b, table_entry(b, w->t.ways, next, ways, 0), number(b, w->t.record_count));
@@ -79,11 +81,11 @@ static void add_found(const Walker *w, Value *found, const Dim *row, Value *sums
 
 static void emit_few_rows(const Walker *w, const Dim *first, const Dim *count) {
   Builder *b = w->b;
-  Keys keys = {alloc_buffer(b, w->t.key, SHAPE(w->tile_keys)), NULL, number(b, 0)};
+  Value *keys = w->s->in_place ? NULL : alloc_buffer(b, w->t.key, SHAPE(w->tile_keys));
   Value *found =
       alloc_buffer(b, w->t.key, SHAPE(dim_min_int(w->rows, w->s->few_rows), size_of(w->t.ways, 0)));
-  emit_row_keys(w, keys, first, count);
-  emit_groups(w, keys.walked, found, count);
+  if (keys) emit_row_keys(w, (Keys){keys, NULL, number(b, 0)}, first, count);
+  emit_groups(w, keys, found, first, count);
   For row = begin_count(b, LOOP_SERIAL, count);
   Value *sums = alloc_buffer(b, w->real, SHAPE(number(b, w->sum_pitch)));
   add_found(w, found, row.i, sums);

@@ -122,15 +122,21 @@ static uint64_t weight_bits(const Packer *p, int64_t node) {
   return scalar_bits(p->real, (Scalar){.real = p->forest.weights.items[leaf_node(node)]});
 }
 
+static int64_t column_field(const Packer *p, int64_t node) {
+  const WalkTables *t = &p->tables;
+  if (p->s->in_place) return is_leaf_node(node) ? 0 : column_name(&p->forest, (int)node);
+  return (int64_t)t->column_pitch *
+         (is_leaf_node(node) ? t->column_count - 1 : column_of(&p->order, &p->forest, (int)node));
+}
+
 static void pack_node(Packer *p, int at, int64_t node) {
   const Forest *f = &p->forest;
   const WalkTables *t = &p->tables;
-  int64_t column = (int64_t)(t->column_count - 1) * t->column_pitch, distance = 0;
+  int64_t column = column_field(p, node), distance = 0;
   uint64_t bits = (uint64_t)leaf_node(node);
   if (!is_leaf_node(node)) {
     int64_t key = threshold_key(f->thresholds.items[node], p->real);
     bits = (uint64_t)(key ^ least_key(p->real));
-    column = (int64_t)column_of(&p->order, f, (int)node) * t->column_pitch;
     distance = p->pairs[node] - at;
   } else if (p->tree_targets.count) {
     bits = weight_bits(p, node);
@@ -277,6 +283,7 @@ static void place_trees(Packer *p) {
   WalkTables *t = &p->tables;
   const Ranked *by_depth = trees_by(p, p->order.depths);
   int64_t largest = (int64_t)t->column_count * t->column_pitch;
+  if (p->s->in_place) largest = p->order.columns.items[p->order.columns.count - 1];
   for (int k = 0; k < p->forest.roots.count; k++) {
     int records = 1 + 2 * places_of(p, by_depth[k].tree).count;
     p->roots[by_depth[k].tree] = t->record_count;

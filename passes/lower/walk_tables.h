@@ -7,6 +7,7 @@
 //
 // So the children of a branch are neighbours. A leaf has no distance, and a column whose key is
 // always 0, so a walk that has arrived stays. Its key is free to hold its weight, or its number.
+// With {in_place} there are no keys: a record names its column, and each step converts a feature.
 //
 // The top levels of a tree may be a list of tests instead, which vectors of rows go through. A row
 // is marked with where it would arrive by going low from now on, and each test is

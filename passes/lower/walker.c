@@ -50,15 +50,27 @@ static Value *field_in(const Walker *w, const Dim *record, int field) {
                      element_bytes(w->t.key) / bytes + field);
 }
 
-static Values emit_step(const Walker *w, Value *keys, int spread, Values places) {
+static Value *goes_high(const Walker *w, const Walks *walks, int way, const Dim *record) {
+  Builder *b = w->b;
+  Value *column = field_in(w, record, 0);
+  if (walks->keys) {
+    const Dim *at =
+        dim_add_int(position_up_to(b, column, w->tile_keys), (int64_t)way * walks->spread);
+    Value *key = load(b, walks->keys, SHAPE(at));
+    return binary(b, OP_LT, key_in(w, record), key);
+  }
+  Value *key = unsigned_key(b, feature_key(w, walks->first, column));
+  Value *is_high = binary(b, OP_LT, key_in(w, record), key);
+  return binary(b, OP_AND, is_high, cast(b, field_in(w, record, 1), BOOL));
+}
+
+static Values emit_step(const Walker *w, const Walks *walks, Values places) {
   Builder *b = w->b;
   Values next = {0};
   FOR_EACH (at, places) {
     const Dim *record = record_at(w, at);
-    const Dim *column = position_up_to(b, field_in(w, record, 0), w->tile_keys);
-    Value *key = load(b, keys, SHAPE(dim_add_int(column, (int64_t)at_at * spread)));
     Value *low = binary(b, OP_ADD, at, cast(b, field_in(w, record, 1), w->word));
-    Value *is_high = binary(b, OP_LT, key_in(w, record), key);
+    Value *is_high = goes_high(w, walks, at_at, record);
     PUSH(b->ctx->arena, next, binary(b, OP_ADD, low, cast(b, is_high, w->word)));
   }
   return next;
@@ -84,18 +96,20 @@ static void fetch_ahead(const Walker *w, const Dim *record, const Dim *step) {
 static Values emit_steps(const Walker *w, Walks walks, Values places) {
   Builder *b = w->b;
   // With the row in the address of the keys, a step adds nothing to its column.
-  Shape rest = SHAPE(dim_sub(size_of(walks.keys, 0), walks.first));
-  Value *keys = subview(b, walks.keys, walks.first, buffer_type(b->ctx, w->t.key, rest));
+  if (walks.keys) {
+    Shape rest = SHAPE(dim_sub(size_of(walks.keys, 0), walks.first));
+    walks.keys = subview(b, walks.keys, walks.first, buffer_type(b->ctx, w->t.key, rest));
+  }
   const Dim *depth = position_up_to(b, walks.depth, number(b, w->t.depth));
   const Dim *first_checked = number(b, max_int(w->s->steps, walks.level));
   For step =
       begin_for(b, LOOP_SERIAL, number(b, walks.level), dim_min(depth, first_checked), places);
   if (walks.ahead) fetch_ahead(w, walks.ahead, step.i);
-  places = end_for(b, step, emit_step(w, keys, walks.spread, step.carried));
+  places = end_for(b, step, emit_step(w, &walks, step.carried));
   if (w->t.depth <= first_checked->constant) return places;
   While more =
       begin_while(b, dim_sub(depth, first_checked), constant_bool(b, true), places, (Ints){0});
-  places = emit_step(w, keys, walks.spread, more.carried);
+  places = emit_step(w, &walks, more.carried);
   return end_while(b, &more, any_is_under_way(w, places), places, NO_VALUES);
 }
 

@@ -32,6 +32,7 @@ Value *least_key(const Walker *w);
 void store_key(const Walker *w, Keys keys, const Dim *column, const Dim *row, Value *key);
 
 /// Walks that advance in step. The k-th reads the keys of row `k * spread`, counted from `first`.
+/// With no keys, all read that row of the forest's operand.
 typedef struct Walks {
   Value *keys;
   const Dim *first;

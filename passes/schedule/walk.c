@@ -14,7 +14,8 @@ enum {
   TASK_CYCLES = 20000, // that are worth waking a thread for
   RECORD_BYTES = 8,
   TILE_VECTORS = 8,
-  MOST_TILES = 4, // in a task, for the sake of the cache
+  ROWS_IN_PLACE = 8,  // that share the cost of starting the threads
+  MOST_TILES = 4,     // in a task, for the sake of the cache
 };
 
 typedef struct Census {
@@ -52,8 +53,8 @@ static Census take_census(const Op *op) {
 
 /// Two loads in turn, a comparison and an addition, unless other walks fill the time.
 static double step_cycles(const Costs *costs, const Schedule *s) {
-  const double instructions = 5;
-  return fmax((2.0 * costs->load_latency + 4) / (double)s->ways,
+  const double instructions = s->in_place ? 20 : 5, others = s->in_place ? 12 : 4;
+  return fmax((2.0 * costs->load_latency + others) / (double)s->ways,
               instructions / costs->instructions);
 }
 
@@ -76,7 +77,8 @@ static double walk_cycles(const Census *c, const Costs *costs, const Schedule *s
 static double lone_row_cycles(const Census *c, const Costs *costs, const Schedule *s) {
   const double key = 10, leaf = 9; // instructions
   double filled = (double)round_up((int64_t)c->tree_count, s->ways) / c->tree_count;
-  return (key * c->columns + (leaf + c->leaf_width) * c->tree_count) / costs->instructions +
+  return ((s->in_place ? 0 : key * c->columns) + (leaf + c->leaf_width) * c->tree_count) /
+             costs->instructions +
          filled * walk_cycles(c, costs, s, 0);
 }
 
@@ -88,7 +90,7 @@ static double test_cycles(Target target, int lanes, const Schedule *s) {
 }
 
 static double tile_row_cycles(const Census *c, Target target, int lanes, const Schedule *s) {
-  const double key = 5, leaf = 5; // instructions
+  const double key = 6, leaf = 5; // instructions
   int level = (int)min_int(s->walk_level - 1, c->depth);
   double tests = 0, copies = 1 + (level > 0 && level < c->depth), leaves = c->tree_count;
   for (int k = 0; k < level; k++) tests += c->branches[k];
@@ -127,6 +129,10 @@ static int64_t lines_to_fetch(const Census *c, Target target, const Schedule *s)
 
 static int64_t worth_a_task(double cycles) { return (int64_t)ceil(TASK_CYCLES / cycles); }
 
+static int64_t typical_rows(const Site *site) {
+  return max_int(typical_size(site->module, size_of(result(site->op, 0), 0)), 1);
+}
+
 static void add_tiled(const Site *site, const Census *c, int lanes, Schedule s, Candidates *all) {
   const Schedule *given = &site->given;
   double lone = lone_row_cycles(c, site->target.costs, &s);
@@ -141,7 +147,7 @@ static void add_tiled(const Site *site, const Census *c, int lanes, Schedule s, 
   double rows = fmax(tiles * (double)s.tile_rows, (double)s.task_rows);
   s.row_block = given_or(given->row_block, (int64_t)fmin(rows, room / (4 * c->columns)));
   s.row_block = round_up(max_int(s.row_block, 1), s.tile_rows);
-  int64_t count = max_int(typical_size(site->module, size_of(result(site->op, 0), 0)), 1);
+  int64_t count = typical_rows(site);
   // Tiles that are not typical only break the tie.
   s.cost = count <= s.few_rows ? (double)count * lone + tiled / lone : (double)count * tiled;
   PUSH(site->op->ctx->arena, *all, s);
@@ -151,24 +157,42 @@ static const char *objection(const Site *site) {
   return site->op->kind == OP_FOREST ? NULL : NOT_ITS_WORK;
 }
 
+/// What a schedule needs for few rows, which all have.
+static Schedule for_few_rows(const Site *site, const Census *c, Schedule s) {
+  const Schedule *given = &site->given;
+  s.walk_level = 1;
+  s.steps = given_or(given->steps, best_steps(c, site->target.costs, s));
+  s.lines = given_or(given->lines, lines_to_fetch(c, site->target, &s));
+  double walk = lone_row_cycles(c, site->target.costs, &s) / c->tree_count;
+  s.task_walks = given_or(given->task_walks, worth_a_task(walk));
+  return s;
+}
+
+static void add_untiled(const Site *site, const Census *c, Schedule s, int64_t rows,
+                        Candidates *all) {
+  s.tile_rows = 1;
+  s.few_rows = given_or(site->given.few_rows, rows);
+  s.cost = (double)typical_rows(site) * lone_row_cycles(c, site->target.costs, &s);
+  PUSH(site->op->ctx->arena, *all, s);
+}
+
 static void propose(const Site *site, Candidates *candidates) {
   const Schedule *given = &site->given;
-  const Costs *costs = site->target.costs;
-  const Dim *rows = size_of(result(site->op, 0), 0);
   Census c = take_census(site->op);
   int lanes = target_lanes(site->target, element_of(result(site->op, 0)));
   // A core that has no vectors and runs in order has few registers, and as little memory for tiles.
-  bool is_small = lanes == 1 && costs->instructions < 3;
-  Schedule s = {.ways = given_or(given->ways, is_small ? 1 : 8), .walk_level = 1};
-  s.steps = given_or(given->steps, best_steps(&c, costs, s));
-  s.lines = given_or(given->lines, lines_to_fetch(&c, site->target, &s));
-  double lone = lone_row_cycles(&c, costs, &s);
-  s.task_walks = given_or(given->task_walks, worth_a_task(lone / c.tree_count));
-  if (given->tile_rows ? given->tile_rows == 1 : is_small || rows->range.high <= 1) {
-    s.tile_rows = 1;
-    s.few_rows = given_or(given->few_rows, 1);
-    s.cost = (double)max_int(typical_size(site->module, rows), 1) * lone;
-    PUSH(site->op->ctx->arena, *candidates, s);
+  bool is_small = lanes == 1 && site->target.costs->instructions < 3;
+  Schedule s = {.ways = given_or(given->ways, is_small ? 1 : 8)};
+  // A row may have far more features, such as words, than its walks will read.
+  if (c.depth && (given->in_place || !given->tile_rows)) {
+    Schedule in_place = for_few_rows(site, &c, (Schedule){.ways = s.ways, .in_place = 1});
+    add_untiled(site, &c, in_place, is_small ? 1 : ROWS_IN_PLACE, candidates);
+    if (given->in_place) return;
+  }
+  s = for_few_rows(site, &c, s);
+  bool is_lone = size_of(result(site->op, 0), 0)->range.high <= 1;
+  if (given->tile_rows ? given->tile_rows == 1 : is_small || is_lone) {
+    add_untiled(site, &c, s, 1, candidates);
     return;
   }
   int64_t unit = s.ways;

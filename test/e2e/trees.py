@@ -47,6 +47,7 @@ def test_every_schedule_gives_the_same_bits():
     for schedule in (
         "branches",
         "walk, tile_rows = 1, ways = 3, steps = 1, task_walks = 1, lines = 2",
+        "walk, in_place = 1, ways = 4, few_rows = 7, task_walks = 1",
         "walk, tile_rows = 16, ways = 4, walk_level = 1, steps = 2, tree_block = 4, row_block = 48",
         "walk, tile_rows = 32, walk_level = 3, task_rows = 1",
         "walk, tile_rows = 32, walk_level = 65",

@@ -140,7 +140,8 @@ cairn_status cairn_marshal_open(Marshaller *m, const cairn_value *inputs, int32_
                   d->input_count, d->output_count, input_count, output_count);
     return CAIRN_BAD_ARGUMENT;
   }
-  m->helpers = (cairn_helpers){cairn_strings_help, cairn_strings_create(d)};
+  if (!*m->strings) *m->strings = cairn_strings_create(d);
+  m->helpers = (cairn_helpers){cairn_strings_help, *m->strings};
   m->inputs = calloc((size_t)(input_count + output_count + 1) * MOST_TENSORS, sizeof *inputs);
   if (!m->helpers.user || !m->inputs) return out_of_memory(m);
   if (outputs) m->outputs = m->inputs + (size_t)input_count * MOST_TENSORS;
@@ -231,5 +232,5 @@ void cairn_marshal_close(Marshaller *m) {
   for (int k = 0; k < m->input_count; k++) cairn_value_release(&m->inputs[k]);
   for (int k = 0; k < m->output_count; k++) cairn_value_release(&m->outputs[k]);
   free(m->inputs);
-  cairn_strings_destroy(m->helpers.user);
+  *m->strings = cairn_strings_end_call(*m->strings);
 }

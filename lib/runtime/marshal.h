@@ -2,11 +2,12 @@
 // call's sequences, optionals and strings; see "Values" in docs/abi.md.
 #pragma once
 
-#include "cairn/runtime.h"
+#include "runtime/strings.h"
 
 typedef struct Marshaller {
   const cairn_description *description;
   cairn_reason *why;
+  StringPool **strings; // where a pool waits from one call to the next, or else NULL does
   cairn_helpers helpers;
   cairn_value *inputs, *outputs;
   int32_t input_count, output_count;
@@ -15,7 +16,7 @@ typedef struct Marshaller {
 /// False if the caller's values can go to the code as they are.
 bool cairn_needs_marshalling(const cairn_description *description);
 
-/// Set `description` and `why` first, and close it whatever the status. With NULL
+/// Set `description`, `why` and `strings` first, and close it whatever the status. With NULL
 /// `outputs`, only the inputs' shapes are read.
 cairn_status cairn_marshal_open(Marshaller *m, const cairn_value *inputs, int32_t input_count,
                                 cairn_value *outputs, int32_t output_count);

@@ -16,6 +16,7 @@ struct cairn_runner {
   bool borrows_arena, needs_parts;
   uint64_t memory_limit;
   uint64_t allocated; // in this call: the runner's own arena, and blocks from the allocator
+  StringPool *strings;
   cairn_reason reason;
   struct timespec last_trace;
   cairn_kernel_profile profile[];
@@ -60,7 +61,9 @@ cairn_runner *cairn_runner_create(const cairn_model *model, cairn_pool *pool) {
 }
 
 void cairn_runner_destroy(cairn_runner *runner) {
-  if (runner) cairn_runner_set_arena(runner, NULL, 0);
+  if (!runner) return;
+  cairn_runner_set_arena(runner, NULL, 0);
+  cairn_strings_destroy(runner->strings);
   free(runner);
 }
 
@@ -141,7 +144,9 @@ static cairn_status run_code(cairn_runner *runner, const cairn_value *inputs, in
 cairn_status cairn_arena_size(cairn_runner *runner, const cairn_value *inputs, int32_t input_count,
                               uint64_t *bytes) {
   if (!runner->needs_parts) return ask_arena_size(runner, inputs, input_count, bytes);
-  Marshaller m = {.description = runner->model->description, .why = &runner->reason};
+  Marshaller m = {.description = runner->model->description,
+                  .why = &runner->reason,
+                  .strings = &runner->strings};
   cairn_status status = cairn_marshal_open(&m, inputs, input_count, NULL, 0);
   if (status == CAIRN_OK) status = ask_arena_size(runner, m.inputs, m.input_count, bytes);
   cairn_marshal_close(&m);
@@ -151,7 +156,9 @@ cairn_status cairn_arena_size(cairn_runner *runner, const cairn_value *inputs, i
 cairn_status cairn_run(cairn_runner *runner, const cairn_value *inputs, int32_t input_count,
                        cairn_value *outputs, int32_t output_count) {
   if (!runner->needs_parts) return run_code(runner, inputs, input_count, outputs, output_count);
-  Marshaller m = {.description = runner->model->description, .why = &runner->reason};
+  Marshaller m = {.description = runner->model->description,
+                  .why = &runner->reason,
+                  .strings = &runner->strings};
   runner->context.helpers = &m.helpers;
   cairn_status status = cairn_marshal_open(&m, inputs, input_count, outputs, output_count);
   if (status == CAIRN_OK)

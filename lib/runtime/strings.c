@@ -11,7 +11,7 @@
 
 #include "runtime/pattern.h"
 
-enum { FAILED = -1, FIRST_CAPACITY = 64 };
+enum { FAILED = -1, FIRST_CAPACITY = 64, MOST_TO_DROP = 1 << 16 };
 
 typedef struct String {
   char *text;
@@ -23,7 +23,8 @@ typedef struct String {
 struct StringPool {
   String *strings;
   size_t count, capacity;
-  size_t *slots; // twice the capacity: a handle plus one, or 0
+  size_t model_count; // the first are the model's
+  size_t *slots;      // twice the capacity: a handle plus one, or 0
   locale_t locale;
 };
 
@@ -81,18 +82,35 @@ StringPool *cairn_strings_create(const cairn_description *description) {
   bool ok = pool->locale && cairn_strings_add(pool, "", 0) >= 0;
   for (int k = 0; ok && k < description->string_count; k++)
     ok = cairn_strings_add(pool, description->strings[k], strlen(description->strings[k])) >= 0;
+  pool->model_count = pool->count;
   if (ok) return pool;
   cairn_strings_destroy(pool);
   return NULL;
 }
 
+static void release(const String *string) {
+  free(string->text);
+  cairn_pattern_destroy(string->pattern);
+  cairn_pattern_destroy(string->searcher);
+}
+
+/// Last first, so that no search passes a slot that has been emptied.
+StringPool *cairn_strings_end_call(StringPool *pool) {
+  if (pool && pool->count - pool->model_count > MOST_TO_DROP) {
+    cairn_strings_destroy(pool);
+    return NULL;
+  }
+  for (; pool && pool->count > pool->model_count; pool->count--) {
+    const String *last = &pool->strings[pool->count - 1];
+    *find_slot(pool, last->text, last->length) = 0;
+    release(last);
+  }
+  return pool;
+}
+
 void cairn_strings_destroy(StringPool *pool) {
   if (!pool) return;
-  for (size_t k = 0; k < pool->count; k++) {
-    free(pool->strings[k].text);
-    cairn_pattern_destroy(pool->strings[k].pattern);
-    cairn_pattern_destroy(pool->strings[k].searcher);
-  }
+  for (size_t k = 0; k < pool->count; k++) release(&pool->strings[k]);
   if (pool->locale) freelocale(pool->locale);
   free(pool->strings);
   free(pool->slots);
@@ -116,6 +134,10 @@ static char *joined(const String *s, const String *t) {
 static char *with_case(const String *s, wint_t (*change)(wint_t)) {
   char *text = calloc(s->length + 1, MB_CUR_MAX), *end = text;
   for (size_t at = 0; text && at < s->length;) {
+    if ((unsigned char)s->text[at] < 0x80) {
+      *end++ = (char)change((wint_t)s->text[at++]);
+      continue;
+    }
     wchar_t letter;
     size_t left = s->length - at, used = mbrtowc(&letter, s->text + at, left, &(mbstate_t){0});
     if (used > left) {

@@ -1,4 +1,5 @@
-// The strings of one call. Compiled code knows them by handle, and works on them through helpers.
+// The strings of a model, and of one call. Compiled code knows them by handle, and works on them
+// through helpers.
 #pragma once
 
 #include "cairn/runtime.h"
@@ -8,6 +9,10 @@ typedef struct StringPool StringPool;
 /// It starts with the model's own strings. NULL if there is no memory.
 StringPool *cairn_strings_create(const cairn_description *description);
 void cairn_strings_destroy(StringPool *pool);
+/// Drops the call's strings. The model's stay, with their patterns and the locale, which take
+/// longer to make than a small call does. Gives the pool, or NULL if it had grown too large to
+/// keep.
+StringPool *cairn_strings_end_call(StringPool *pool);
 
 /// Copies the text if it is new. Negative if there is no memory.
 int64_t cairn_strings_add(StringPool *pool, const char *text, size_t length);

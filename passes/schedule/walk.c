@@ -14,8 +14,8 @@ enum {
   TASK_CYCLES = 20000, // that are worth waking a thread for
   RECORD_BYTES = 8,
   TILE_VECTORS = 8,
-  ROWS_IN_PLACE = 8,  // that share the cost of starting the threads
-  MOST_TILES = 4,     // in a task, for the sake of the cache
+  ROWS_IN_PLACE = 8, // that share the cost of starting the threads
+  MOST_TILES = 4,    // in a task, for the sake of the cache
 };
 
 typedef struct Census {

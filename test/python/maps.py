@@ -1,7 +1,7 @@
 # UNSUPPORTED: sanitized
 # RUN: env CAIRN_PREFIX=%build PYTHONPATH=%root/tools/python:%root/test/e2e/Inputs \
 # RUN:   %python -m harness %s
-"""Dicts, as inputs and as outputs, beside ONNX Runtime."""
+"""Dicts and their strings, as inputs and as outputs, beside ONNX Runtime."""
 
 import os
 import pickle
@@ -65,6 +65,20 @@ def test_dicts_become_rows():
     ):
         with raises(cairn.RunError, words):
             model.run(None, feed | wrong)
+
+
+def test_no_call_sees_the_strings_of_another():
+    source = model_of(
+        """(string[n] x) => (int64[n] y, string[n] z) {
+        y = ai.onnx.ml.LabelEncoder <keys_strings = ["w5", "w70"], values_int64s = [1, 2]> (x)
+        z = Identity(x) }"""
+    )
+    model = cairn.compile(source)
+    for count in 6, 500, 0, 70000, 80, 3:
+        words = [f"w{k}" for k in reversed(range(count))]
+        y, z = model.run(None, {"x": np.array(words, object)})
+        assert z.tolist() == words
+        assert y.tolist() == [{"w5": 1, "w70": 2}.get(word, -1) for word in words]
 
 
 def test_dicts_of_strings():

@@ -1,6 +1,7 @@
 """Between NumPy's arrays and the extension's values. No tensor of numbers is copied on the way."""
 
 from collections.abc import Container, Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -76,12 +77,20 @@ class Port:
             raise self._refuse("has masked elements\n  give them values with .filled()")
         if self.element == "string":
             texts = np.asarray(given, object)
-            return texts.shape, tuple(map(self._text, texts.flat))
+            return texts.shape, self._texts(texts.ravel().tolist())
         array = self._numbers(given)
         if self.is_signed_nibble:
             array = array.astype(np.int8)
         is_dense = array.flags.c_contiguous and array.flags.aligned
         return array if is_dense or extension().address(array) in lent else array.copy()
+
+    def _texts(self, given: list[Any]) -> tuple[bytes, ...]:
+        """All at once, unless one of them is not a plain `str`."""
+        with suppress(TypeError, UnicodeError):
+            texts = "\0".join(given).encode(errors="surrogateescape").split(b"\0")
+            if len(texts) == len(given):
+                return tuple(texts)
+        return tuple(map(self._text, given))
 
     def _text(self, given: object) -> bytes:
         if not isinstance(given, str | bytes):

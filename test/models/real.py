@@ -4,6 +4,8 @@ Arguments select the checks whose names hold them.
 """
 
 import json
+import os
+import subprocess
 import sys
 import time
 from functools import cache, partial
@@ -272,6 +274,16 @@ def check_ray():
     assert said.splitlines()[-1].split() == (digits / "twelve.txt").read_text().split(), said
 
 
+def check_file(name):
+    """It has a process of its own, as it changes what the packages that it imports do."""
+    here = Path(__file__).parent
+    paths = os.pathsep.join([os.environ["PYTHONPATH"], str(here.parent / "e2e" / "Inputs")])
+    command = [sys.executable, "-B", "-m", "harness", here / name]
+    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": paths}, capture_output=True)
+    if done.returncode:
+        raise Failure((done.stdout or done.stderr).decode())
+
+
 CHECKS = {
     "ray": check_ray,
     **{
@@ -292,6 +304,8 @@ CHECKS = {
     "whisper": check_whisper,
     "wav2vec2": check_wav2vec2,
     "silero": check_silero,
+    "applications": partial(check_file, "applications.py"),
+    "torch.compile": partial(check_file, "pytorch.py"),
 }
 
 

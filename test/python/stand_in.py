@@ -111,8 +111,12 @@ def test_maps_pass_through(ort):
 def test_options(ort):
     yield attributes(ort.SessionOptions(), real.SessionOptions())
     yield attributes(ort.RunOptions(), real.RunOptions())
-    for kind in ort.GraphOptimizationLevel, ort.ExecutionMode, ort.ExecutionOrder:
-        yield {name: int(member) for name, member in kind.__members__.items()}
+    for kind in "GraphOptimizationLevel", "ExecutionMode", "ExecutionOrder", "OrtMemType":
+        yield {name: int(member) for name, member in getattr(ort, kind).__members__.items()}
+    memory = ort.OrtMemoryInfo(
+        "Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
+    )
+    yield ort.create_and_register_allocator(memory, ort.OrtArenaCfg(0, -1, -1, -1))
     options = ort.SessionOptions()
     yield failure(ort, options.get_session_config_entry, "session.disable_prepacking")
     options.add_session_config_entry("session.disable_prepacking", "1")

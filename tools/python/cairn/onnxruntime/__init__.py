@@ -11,6 +11,10 @@ from cairn.onnxruntime._options import (
     ExecutionMode,
     ExecutionOrder,
     GraphOptimizationLevel,
+    OrtAllocatorType,
+    OrtArenaCfg,
+    OrtMemoryInfo,
+    OrtMemType,
     RunOptions,
     SessionOptions,
     ignore,
@@ -27,9 +31,14 @@ __all__ = [
     "InferenceSession",
     "ModelMetadata",
     "NodeArg",
+    "OrtAllocatorType",
+    "OrtArenaCfg",
+    "OrtMemType",
+    "OrtMemoryInfo",
     "OrtValue",
     "RunOptions",
     "SessionOptions",
+    "create_and_register_allocator",
     "disable_telemetry_events",
     "enable_telemetry_events",
     "get_all_providers",
@@ -41,6 +50,7 @@ __all__ = [
     "preload_dlls",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_global_thread_pool_sizes",
     "set_seed",
 ]
 
@@ -69,6 +79,7 @@ def install() -> None:
 get_all_providers = get_available_providers
 disable_telemetry_events = enable_telemetry_events = preload_dlls = ignore
 set_default_logger_severity = set_default_logger_verbosity = ignore
+create_and_register_allocator = set_global_thread_pool_sizes = ignore
 
 _public = {name: globals()[name] for name in [*__all__, "__version__", "__file__"]}
 capi = _install.add_capi(__name__, _public | ERRORS)

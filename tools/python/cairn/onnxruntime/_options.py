@@ -28,6 +28,30 @@ class ExecutionOrder(IntEnum):
     MEMORY_EFFICIENT = 2
 
 
+class OrtAllocatorType(IntEnum):
+    INVALID = -1
+    ORT_DEVICE_ALLOCATOR = 0
+    ORT_ARENA_ALLOCATOR = 1
+
+
+class OrtMemType(IntEnum):
+    CPU_INPUT = -2
+    CPU_OUTPUT = -1
+    CPU = -1
+    DEFAULT = 0
+
+
+class OrtMemoryInfo:
+    """Cairn plans its memory, so there is no allocator to describe."""
+
+    def __init__(self, *arguments: object) -> None:
+        pass
+
+
+class OrtArenaCfg(OrtMemoryInfo):
+    pass
+
+
 def ignore(*arguments: object, **keywords: object) -> None:
     """Stands for a call that has nothing to do here."""
 

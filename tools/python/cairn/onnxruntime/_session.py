@@ -4,7 +4,8 @@ import os
 import shutil
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields, replace
+from copy import copy
+from dataclasses import fields
 from pathlib import Path
 from threading import Thread
 from typing import Any
@@ -68,7 +69,8 @@ class InferenceSession:
         check_providers(providers)
 
         # The program may change its options for its next session.
-        options = replace(options, _entries={**options._entries}, _calls=options._calls[:])
+        options = copy(options)
+        options._entries, options._calls = copy(options._entries), copy(options._calls)
         source = ModelSource(given)
         self._engine = self._start(source, options)
         if options.optimized_model_filepath and not isinstance(self._engine, RealSession):

@@ -32,10 +32,19 @@ suite.environment["PYTHONDONTWRITEBYTECODE"] = "1"
 suite.environment["PYTHONPATH"] = str(Path(__file__).parent / "e2e" / "Inputs")
 suite.environment["CAIRN_CACHE_LIMIT"] = "0"  # a test of the cache sets up one of its own
 suite.environment["BUILD"] = params["build"]
-for name in "HOME", "PIP_INDEX_URL", "PIP_CONFIG_FILE", "PIP_TRUSTED_HOST", "SSL_CERT_FILE":
+for name in (
+    "HOME",
+    "PIP_INDEX_URL",
+    "PIP_CONFIG_FILE",
+    "PIP_TRUSTED_HOST",
+    "SSL_CERT_FILE",
+    "http_proxy",
+):
     if name in os.environ:
         suite.environment[name] = os.environ[name]
 if "-fsanitize" in params["cflags"]:
     suite.available_features.add("sanitized")
+if os.geteuid() == 0:
+    suite.available_features.add("root")
 if "slow" in params:
     suite.available_features.add("slow")

@@ -9,10 +9,11 @@ list(APPEND llvm_functions _ZSt15set_new_handlerPFvvE _ZSt17__throw_bad_allocv
 list(JOIN llvm_functions ")\nFUNCTION(" llvm_functions)
 file(CONFIGURE OUTPUT ${generated}/llvm.functions CONTENT "FUNCTION(${llvm_functions})\n")
 
+file(REAL_PATH ${LLVM_LIBRARY} llvm_file)
 if(CAIRN_SELF_CONTAINED)
-  set(llvm_files CAIRN_LLVM="libcairn_llvm.so" CAIRN_LLD="cairn-lld")
+  cmake_path(GET llvm_file FILENAME llvm_name)
+  set(llvm_files CAIRN_LLVM="${llvm_name}" CAIRN_LLD="cairn-lld")
 else()
-  file(REAL_PATH ${LLVM_LIBRARY} llvm_file)
   set(llvm_files CAIRN_LLVM="${llvm_file}" CAIRN_LLD="${LLD}")
 endif()
 set_source_files_properties(lib/target/llvm/library.c PROPERTIES COMPILE_DEFINITIONS "${llvm_files}")

@@ -74,7 +74,8 @@ endfunction()
 
 include(lib/target/llvm/abi.cmake)
 cairn_embed(include/cairn/abi.h lib/target/c/prelude.inc ${generated}/prelude.ll
-            ${generated}/gate.ll lib/target/llvm/x86.ll tools/cairn/page.html)
+            ${generated}/gate.ll lib/target/llvm/variants.ll lib/target/llvm/x86.ll
+            lib/target/llvm/aarch64.ll tools/cairn/page.html)
 
 # The ONNX messages as C structures, in "onnx.pb-c.h".
 add_custom_command(

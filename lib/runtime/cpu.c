@@ -8,6 +8,7 @@
 #include <cpuid.h>
 #define HOST "x86_64"
 #elif defined(__aarch64__)
+#include <sys/auxv.h>
 #define HOST "aarch64"
 #else
 #define HOST "unknown"
@@ -27,6 +28,14 @@ enum { YMM = 0x06, ZMM = 0xe6 };
     "x86_64", name, {                                                                              \
       {                                                                                            \
         [word] = 1U << (bit), [CPU_XCR0] = (saved)                                                 \
+      }                                                                                            \
+    }                                                                                              \
+  }
+#define ARM(name, word, bit)                                                                       \
+  {                                                                                                \
+    "aarch64", name, {                                                                             \
+      {                                                                                            \
+        [word] = 1U << (bit)                                                                       \
       }                                                                                            \
     }                                                                                              \
   }
@@ -59,6 +68,9 @@ static const Feature FEATURES[] = {
     X86("avx512vbmi", CPU_7_ECX, 1, ZMM),
     X86("avx512bf16", CPU_7_1_EAX, 5, ZMM),
     UNCHECKED("aarch64", "neon"),
+    ARM("dotprod", CPU_HWCAP, 20),
+    ARM("i8mm", CPU_HWCAP2, 13),
+    ARM("bf16", CPU_HWCAP2, 14),
     UNCHECKED("wasm32", "simd128"),
     UNCHECKED("wasm32", "bulk-memory"),
     UNCHECKED("wasm32", "nontrapping-fptoint"),
@@ -77,6 +89,9 @@ CpuWords cairn_cpu_probe(void) {
   __get_cpuid_count(7, 0, &subleaves, &at[CPU_7_EBX], &at[CPU_7_ECX], &unused);
   if (subleaves) __get_cpuid_count(7, 1, &at[CPU_7_1_EAX], &unused, &unused, &unused);
   if (at[CPU_1_ECX] & OSXSAVE) __asm__ volatile("xgetbv" : "=a"(at[CPU_XCR0]) : "c"(0) : "edx");
+#elif defined(__aarch64__)
+  words.at[CPU_HWCAP] = (uint32_t)getauxval(AT_HWCAP);
+  words.at[CPU_HWCAP2] = (uint32_t)getauxval(AT_HWCAP2);
 #endif
   return words;
 }

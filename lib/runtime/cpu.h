@@ -7,6 +7,8 @@
 /// The words in which an x86 processor reports its features: from `cpuid`, by leaf and register,
 /// and the registers that the system saves. A model reads the same ones, see x86.ll.
 enum { CPU_1_ECX, CPU_7_EBX, CPU_7_ECX, CPU_7_1_EAX, CPU_XCR0, CPU_WORD_COUNT };
+/// The same for AArch64, as Linux reports them; see aarch64.ll.
+enum { CPU_HWCAP, CPU_HWCAP2 };
 
 typedef struct CpuWords {
   uint32_t at[CPU_WORD_COUNT];
@@ -15,7 +17,7 @@ typedef struct CpuWords {
 /// The features of this processor, from position 0, as LLVM spells them. Some positions give "",
 /// and those past the last NULL.
 const char *cairn_cpu_feature_at(const CpuWords *here, int position);
-/// All zeros unless this is an x86 processor.
+/// All zeros on a processor that is neither of those.
 CpuWords cairn_cpu_probe(void);
 
 /// Whether the triple starts with this architecture.

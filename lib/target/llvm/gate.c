@@ -5,31 +5,21 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "aarch64.ll.text"
 #include "cairn/abi.h"
 #include "gate.ll.text"
 #include "runtime/cpu.h"
 #include "runtime/format.h"
 #include "target/llvm/machine.h"
 #include "target/llvm/translate.h"
+#include "variants.ll.text"
 #include "x86.ll.text"
 
-#define ONE_VARIANT "define internal ptr @choose_variant() alwaysinline { ret ptr @variants }\n"
-
-static const char aarch64_text[] = ONE_VARIANT //
-    "declare i64 @llvm.aarch64.get.fpcr()\n"
-    "declare void @llvm.aarch64.set.fpcr(i64)\n"
-    "define internal i64 @reset_mode() alwaysinline {\n"
-    "  %mode = call i64 @llvm.aarch64.get.fpcr()\n"
-    "  call void @llvm.aarch64.set.fpcr(i64 0)\n"
-    "  ret i64 %mode\n"
-    "}\n"
-    "define internal void @restore_mode(i64 %mode) alwaysinline {\n"
-    "  call void @llvm.aarch64.set.fpcr(i64 %mode)\n"
-    "  ret void\n"
-    "}\n";
+static const char one_variant_text[] =
+    "define internal ptr @choose_variant() alwaysinline { ret ptr @variants }\n";
 
 /// WebAssembly has one floating-point mode, and firmware owns its processor's.
-static const char plain_text[] = ONE_VARIANT //
+static const char plain_text[] =
     "define internal i64 @reset_mode() alwaysinline { ret i64 0 }\n"
     "define internal void @restore_mode(i64 %mode) alwaysinline { ret void }\n";
 
@@ -54,8 +44,10 @@ const char *gate_source(const Artifact *artifact) {
   Text text = {.arena = artifact->ctx->arena}, table = text;
   Family family = family_in(artifact);
   text_append(&text, gate_ll_text);
+  text_append(&text, can_probe(target_of(artifact->variants.items[0]->module)) ? variants_ll_text
+                                                                               : one_variant_text);
   text_append(&text, family == FAMILY_X86       ? x86_ll_text
-                     : family == FAMILY_AARCH64 ? aarch64_text
+                     : family == FAMILY_AARCH64 ? aarch64_ll_text
                                                 : plain_text);
   FOR_EACH (catalog, artifact->variants) print_variant(catalog, &text, &table);
   text_printf(&text,

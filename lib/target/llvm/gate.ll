@@ -1,6 +1,6 @@
 ; The functions that a model exports. They run on any processor of the architecture, and lead to the
-; variant that suits this one. gate.c adds @variants, @weights_size and @weights_stamp, and the file
-; for the architecture adds @choose_variant, @reset_mode and @restore_mode.
+; variant that suits this one. gate.c adds @variants, @weights_size and @weights_stamp, variants.ll adds
+; @choose_variant, and the file for the architecture @reset_mode and @restore_mode.
 
 ; run, arena_size, and the bits that a processor needs for them
 %variant = type { ptr, ptr, <5 x i32> }

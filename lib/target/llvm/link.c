@@ -35,6 +35,7 @@ static void add_inputs(Command *command, const Artifact *artifact, Blobs objects
     add_words(command, WORDS("--no-entry", "--export-dynamic", "--export=__heap_base",
                              "--export-table", "--growable-table", "--import-undefined",
                              "--stack-first", "-zstack-size=1048576"));
+  if (shared && family == FAMILY_AARCH64) add_words(command, WORDS("--fix-cortex-a53-843419"));
   for (int k = 0; k < objects.count; k++)
     add_file(command, arena_printf(command->ctx->arena, "%d.o", k), objects.items[k]->bytes,
              objects.items[k]->size);

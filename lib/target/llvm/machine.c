@@ -114,6 +114,8 @@ static bool describe_cpu(Context *ctx, const char *triple, const char *name, Tar
                      .l1_bytes = cpu->l1_kb * 1024,
                      .l2_bytes = cpu->l2_kb * 1024,
                      .index_bits = find_architecture(ctx, triple)->index_bits};
+  // A core's floating-point unit is optional, and only the ABI that needs one vouches for it.
+  if (strstr(triple, "-eabi") && !strstr(triple, "-eabihf")) target->features = "";
   if (!name && cairn_cpu_runs_triple(triple)) describe_host(ctx, target);
   describe_vectors(target);
   return true;
@@ -149,8 +151,9 @@ Targets llvm_find_targets(Context *ctx, const char *triple, const char *names) {
     at += strlen(name);
     Target target = {0};
     if (describe_cpu(ctx, triple, name, &target)) insert_target(ctx, &targets, target);
-    if (targets.count > 1 && architecture->family != FAMILY_X86)
-      fail_as(ctx, FAULT_USAGE, NULL, "--cpu takes a list only for x86-64; name one CPU");
+    if (targets.count > 1 && !can_probe(target))
+      fail_as(ctx, FAULT_USAGE, NULL,
+              "--cpu takes a list only for x86-64, and for AArch64 with Linux; name one CPU");
   }
   if (!targets.count) refuse_cpu(ctx, triple, names ? names : "native");
   return ctx->failed ? (Targets){0} : targets;
@@ -180,8 +183,22 @@ Family family_of(Target target) {
   return architecture->family;
 }
 
-const char *tuning_of(Target target) {
-  return find_cpu(target.triple, target.cpu) ? target.cpu : "generic";
+bool can_probe(Target target) {
+  return family_of(target) == FAMILY_X86 ||
+         (family_of(target) == FAMILY_AARCH64 && strstr(target.triple, "-linux"));
+}
+
+const char *tuning_of(Arena *arena, Target target) {
+  if (!find_cpu(target.triple, target.cpu)) return "generic";
+  return arena_copy_text(arena, target.cpu, strcspn(target.cpu, "+"));
+}
+
+const char *code_features(Arena *arena, Target target) {
+  // Erratum 835769 spoils a 64-bit multiply-add after a load, and any core may be a Cortex-A53
+  // unless the code needs more than that has.
+  bool may_be_a53 = family_of(target) == FAMILY_AARCH64 && !target_has_feature(target, "dotprod");
+  return may_be_a53 ? arena_printf(arena, "%s,+fix-cortex-a53-835769", target.features)
+                    : target.features;
 }
 
 #define INITIALIZE(Architecture)                                                                   \

@@ -17,4 +17,8 @@ Family family_of(Target target);
 /// One thread at a time may use a machine.
 LLVMTargetMachineRef create_machine(Target target, LLVMCodeGenOptLevel level);
 /// The name under which LLVM knows how to schedule for the target's CPU.
-const char *tuning_of(Target target);
+const char *tuning_of(Arena *arena, Target target);
+/// The target's features, and those that only work around a processor's faults.
+const char *code_features(Arena *arena, Target target);
+/// Whether a model can ask what its processor has, and so choose among variants.
+bool can_probe(Target target);

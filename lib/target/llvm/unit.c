@@ -36,7 +36,7 @@ enum {
 typedef struct Unit {
   LLVMContextRef llvm;
   LLVMModuleRef module;
-  Target target;
+  const char *features, *tuning;
   LLVMTargetMachineRef machine;
   Product product;
   LLVMMemoryBufferRef output;
@@ -66,7 +66,8 @@ static Unit *add_unit(Units *units, const Artifact *artifact, Target target, Pro
   Context *ctx = artifact->ctx;
   Unit *unit = NEW(ctx->arena, Unit);
   PUSH(ctx->arena, *units, unit);
-  unit->target = target;
+  unit->features = code_features(ctx->arena, target);
+  unit->tuning = tuning_of(ctx->arena, target);
   unit->product = product;
   unit->machine = create_machine(target, level);
   unit->llvm = LLVMContextCreate();
@@ -134,6 +135,7 @@ static void add_gate(const Artifact *artifact, Product product, Units *units) {
   Context *ctx = artifact->ctx;
   Target target = target_of(artifact->variants.items[0]->module);
   if (family_of(target) == FAMILY_X86) target.features = "+sse2";
+  if (family_of(target) == FAMILY_AARCH64) target.features = "+neon";
   Unit *unit = add_unit(units, artifact, target, product, LLVMCodeGenLevelDefault,
                         arena_printf(ctx->arena, "%s%s", prelude_ll_text, gate_source(artifact)));
   if (ctx->failed) return;
@@ -153,8 +155,8 @@ static void set_function_options(const Unit *unit) {
        function = LLVMGetNextFunction(function)) {
     add_attribute(function, LLVMAttributeFunctionIndex, "nounwind");
     if (LLVMIsDeclaration(function)) continue;
-    set_function_option(function, "target-features", unit->target.features);
-    set_function_option(function, "tune-cpu", tuning_of(unit->target));
+    set_function_option(function, "target-features", unit->features);
+    set_function_option(function, "tune-cpu", unit->tuning);
     // Tuning for some processors would otherwise split 512-bit vectors in two.
     set_function_option(function, "prefer-vector-width", "512");
   }

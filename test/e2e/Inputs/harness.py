@@ -1,8 +1,10 @@
 """Compiles and runs models as a user does, with the `cairn` command, and compares the results.
 
-`python -m harness FILE [NAME...]` runs the `test_` functions of a file.
+`python -m harness FILE [NAME...]` runs the `test_` functions of a file. With
+`--on MACHINE` before the file, their artifacts are for that entry of machines.py, at -O2 alone.
 """
 
+import importlib
 import os
 import platform
 import runpy
@@ -121,6 +123,9 @@ class Artifact:
         return [numpy_helper.to_array(onnx.load_tensor(file)) for file in files]
 
 
+NATIVE = Artifact
+
+
 def compare(name, got, wanted, tolerance):
     if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
         raise Failure(f"{name} is {got.dtype}{got.shape}, not {wanted.dtype}{wanted.shape}")
@@ -137,7 +142,7 @@ def compare(name, got, wanted, tolerance):
         )
 
 
-def check(model, *feeds, flags=(), expected=None, error=2e-5, steps=0, machine=Artifact):
+def check(model, *feeds, flags=(), expected=None, error=2e-5, steps=0, machine=None):
     """One artifact per level must give, for each feed, what is expected or what the peer does.
 
     So must one for another CPU, on another number of threads. At -O0 the nodes spell out the
@@ -146,7 +151,8 @@ def check(model, *feeds, flags=(), expected=None, error=2e-5, steps=0, machine=A
     """
     expected = expected or [peer(model).run(None, feed) for feed in feeds]
     variants = [([level], []) for level in LEVELS]
-    if machine is Artifact:
+    machine = machine or Artifact
+    if machine is NATIVE:
         variants.append((["-O2", *OTHER_CPU], OTHER_THREADS))
     for compiling, running in variants:
         source = with_defaults(model) if compiling == ["-O0"] else model
@@ -175,6 +181,9 @@ def refused(action, *words):
 
 if __name__ == "__main__":
     sys.modules["harness"] = sys.modules[__name__]
+    if sys.argv[1] == "--on":
+        Artifact, LEVELS = importlib.import_module("machines").MACHINES[sys.argv[2]], ["-O2"]
+        del sys.argv[1:3]
     tests = runpy.run_path(sys.argv[1])
     failures = 0
     for name in sys.argv[2:] or [name for name in tests if name.startswith("test_")]:

@@ -98,6 +98,23 @@ class Aarch64(Linked):
     linker, runner = ("aarch64-linux-gnu-gcc", "-static"), ("qemu-aarch64", "./program")
 
 
+class NeoverseN1(Aarch64):
+    """The emulated core has dot products, and no i8mm."""
+
+    flags = (*Aarch64.flags, "--cpu=neoverse-n1")
+    runner = ("qemu-aarch64", "-cpu", "neoverse-n1", "./program")
+
+
+class NeoverseV1(Aarch64):
+    flags = (*Aarch64.flags, "--cpu=neoverse-v1")
+    runner = ("qemu-aarch64", "-cpu", "max", "./program")
+
+
+class CortexA53(Aarch64):
+    flags = (*Aarch64.flags, "--cpu=cortex-a53")
+    runner = ("qemu-aarch64", "-cpu", "cortex-a53", "./program")
+
+
 class CortexM(Linked):
     flags = ("--emit=object", "--target=thumbv7em-none-eabihf", "--cpu=cortex-m4")
     linker = (
@@ -122,6 +139,9 @@ MACHINES = {
     "c": Portable,
     "c-by-clang": PortableByClang,
     "aarch64": Aarch64,
+    "neoverse-n1": NeoverseN1,
+    "neoverse-v1": NeoverseV1,
+    "cortex-a53": CortexA53,
     "cortex-m": CortexM,
     "wasm": Wasm,
 }

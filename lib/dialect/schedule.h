@@ -29,6 +29,7 @@
   X(few_rows, 256)       /* up to which trees advance in step, and not rows */                     \
   X(tree_block, 1 << 30) /* trees that stay in the cache while the tiles go by */                  \
   X(task_walks, 1 << 30) /* the fewest walks that are worth a task */                              \
+  X(resident, 1)         /* the weights stay in the cache between calls, and need no prefetch */   \
   X(cache, 1000)         /* the percentage of the caches that the blocks below are sized for */    \
   X(depth_block, 1 << 30) /* steps along the depth that a tile takes at once */                    \
   X(panel_block, 1 << 20) /* panels that stay in the cache while the rows go by */                 \

@@ -7,13 +7,14 @@ bool is_depthwise(const Op *op) {
          get_int(op, "groups") > 1 && dim_is_constant(size_of(weights, -3));
 }
 
-bool is_dense_three_by_three(const Op *op) {
-  if (op->kind != OP_CONV || op->dims.count < 2 || get_int(op, "groups") != 1) return false;
-  for (int k = 0; k < op->dims.count; k++)
+int count_three_tap_axes(const Op *op) {
+  int count = 0;
+  if (op->kind != OP_CONV || get_int(op, "groups") != 1) return 0;
+  for (int k = op->dims.count - 1; k >= 0 && count < 2; k--, count++)
     if (!dim_is(size_of(operand(op, 1), k), 3) || get_ints(op, "strides").items[k] != 1 ||
         get_ints(op, "dilations").items[k] != 1)
-      return false;
-  return true;
+      break;
+  return count;
 }
 
 const Dim *tap_position(const Op *conv_op, int axis, const Dim *output, const Dim *tap) {

@@ -4,8 +4,9 @@
 #include "dialect/graph.h"
 
 bool is_depthwise(const Op *op);
-/// Whether it has one group, strides of 1, and three taps side by side along two axes or more.
-bool is_dense_three_by_three(const Op *op);
+/// How many of the last axes, up to two, have three taps side by side, as Winograd's algorithm
+/// needs.
+int count_three_tap_axes(const Op *op);
 /// Where along a spatial axis a convolution reads its input, for one output and one tap.
 const Dim *tap_position(const Op *conv_op, int axis, const Dim *output, const Dim *tap);
 

@@ -124,7 +124,7 @@ static double share_of_outliers(const Narrower *n, Value *codes) {
 /// are by Winograd's algorithm.
 static bool saturating_pays(const Narrower *n, Value *codes) {
   enum { WINOGRAD_CHANNELS = 32 };
-  if (is_dense_three_by_three(n->op) && n->op->dims.count == 2 &&
+  if (count_three_tap_axes(n->op) == 2 && n->op->dims.count == 2 &&
       size_of(codes, -2)->constant >= WINOGRAD_CHANNELS)
     return false;
   return n->has_weights && share_of_outliers(n, codes) < 0.36;

@@ -267,7 +267,8 @@ static void emit_tasks(Product *p) {
   task.pieces = tasks.pieces;
   const Dim *share = divide_further(b, &tasks, s->panel_block);
   task.most_tiles = dim_min_int(p->tiles, tiles_of(p, s->row_block));
-  if (p->c.is_stored && (works_alone(p) || !dim_is(dim_mul(groups, panel_blocks), 1))) {
+  if (p->c.is_stored && !s->resident &&
+      (works_alone(p) || !dim_is(dim_mul(groups, panel_blocks), 1))) {
     const Dim *sharers =
         dim_floordiv(p->tiles, works_alone(p) ? dim_mul(task.blocks, task.pieces) : task.blocks);
     const Dim *block = dim_mul_int(p->block_depth, s->panel_block * p->tile.width);

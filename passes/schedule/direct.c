@@ -42,6 +42,19 @@ static double cycles_of(const Site *site, const Value *right) {
   return product_cycles(site, rows * weights, weights) + rounding_cycles(site);
 }
 
+/// Whether the op is in a loop, all of whose weights fit in the cache.
+static bool stays_resident(const Site *site) {
+  const Op *loop = parent_op(site->op);
+  if (loop->kind != OP_LOOP) return false;
+  int64_t room = site->target.l2_bytes;
+  FOR_NESTED (op, loop) {
+    if (!is_anchor(op) || room < 0) continue;
+    room -=
+        shape_static_count(shape_of(operand(op, 1))) < 0 ? room + 1 : tensor_bytes(operand(op, 1));
+  }
+  return room >= 0;
+}
+
 static void propose_layouts(const Site *site, Schedule base, Candidates *candidates) {
   // The two sides go into an op of their own, so that they are easily thrown away.
   Builder b = builder_before(site->op);
@@ -119,6 +132,7 @@ static void choose_blocks(const Site *site, const Contraction *c, Schedule *s) {
 
 static void propose(const Site *site, Candidates *candidates) {
   Schedule base = {.multiply = choose_multiply(site), .cost = 1};
+  base.resident = site->given.resident || (site->constants && stays_resident(site));
   if (site->constants) {
     propose_layouts(site, base, candidates);
     return;

@@ -21,18 +21,7 @@ enum {
   TILES_TO_AMORTIZE_TRANSFORM = 10,
 };
 
-/// How many of the last axes, up to two, have three taps side by side.
-static int count_transformed(const Op *op) {
-  int count = 0;
-  if (op->kind != OP_CONV || get_int(op, "groups") != 1) return 0;
-  for (int k = op->dims.count - 1; k >= 0 && count < 2; k--, count++)
-    if (!dim_is(size_of(operand(op, 1), k), 3) || get_ints(op, "strides").items[k] != 1 ||
-        get_ints(op, "dilations").items[k] != 1)
-      break;
-  return count;
-}
-
-static int count_folded(const Op *op) { return op->dims.count - count_transformed(op); }
+static int count_folded(const Op *op) { return op->dims.count - count_three_tap_axes(op); }
 
 static int64_t channels_of(const Op *op) {
   const Value *weights = operand(op, 1);
@@ -46,7 +35,7 @@ static const char *objection(const Site *site) {
     bool is_stored = is_integer(element_of(operand(op, 0))) || defined_by(operand(op, 1), OP_READ);
     return is_stored ? NULL : "its weights are not in memory";
   }
-  if (!site->constants || !count_transformed(op)) return NOT_ITS_WORK;
+  if (!site->constants || !count_three_tap_axes(op)) return NOT_ITS_WORK;
   const Value *weights = operand(op, 1);
   int64_t channels = channels_of(op);
   if (element_of(weights) != F32 && (element_of(weights) != I16 || !has_attr(op, "centered_bytes")))
@@ -78,7 +67,7 @@ static const Dim *count_patches(const Op *op, int first, int64_t m) {
 static double cycles_of(const Site *site, int m) {
   const Op *op = site->op;
   double channels = (double)channels_of(op), filters = (double)size_of(result(op, 0), -1)->constant;
-  double points = count_transformed(op) == 2 ? (m + 2) * (m + 2) : m + 2;
+  double points = count_three_tap_axes(op) == 2 ? (m + 2) * (m + 2) : m + 2;
   double rows = (double)typical_size(site->module, count_patches(op, 1, m)) * points;
   double others = (m > 4 ? LARGE_TRANSFORM_OPS : TRANSFORM_OPS) * (channels + filters);
   if (site->rounding)
@@ -111,7 +100,7 @@ static void propose_layouts(const Site *site, Schedule base, Candidates *candida
 /// From [folded taps..., transformed taps..., c, f] to [planes, folded taps and c, f].
 static Value *transformed_weights(Builder *b, const Op *op, int size) {
   WinogradMatrices across = winograd_matrices(size);
-  WinogradMatrices down = count_transformed(op) == 2 ? across : winograd_matrices(1);
+  WinogradMatrices down = count_three_tap_axes(op) == 2 ? across : winograd_matrices(1);
   int points = down.span * across.span, taps = down.span > 1 ? 9 : 3;
   float kronecker[WINOGRAD_LARGEST * WINOGRAD_LARGEST * 9];
   for (int k = 0; k < points; k++)
@@ -120,7 +109,7 @@ static Value *transformed_weights(Builder *b, const Op *op, int size) {
                                           across.weights[k % across.span][tap % 3]);
 
   Value *weights = operand(op, 1);
-  for (int k = 0; k < count_transformed(op); k++)
+  for (int k = 0; k < count_three_tap_axes(op); k++)
     weights = move_axis(b, weights, op->dims.count - 1, 0);
   Shape inner = SHAPE(number(b, channels_of(op)), size_of(weights, -1));
   weights =
@@ -134,7 +123,7 @@ static Shape as_images(const Op *op, Shape shape) {
   Context *ctx = op->ctx;
   int last = op->dims.count;
   return SHAPE(shape_product(ctx, shape_slice(shape, 0, count_folded(op) + 1)),
-               count_transformed(op) == 2 ? shape.at[last - 1] : dim_constant(ctx, 1),
+               count_three_tap_axes(op) == 2 ? shape.at[last - 1] : dim_constant(ctx, 1),
                shape.at[last], shape_product(ctx, shape_slice(shape, last + 1, shape.rank)));
 }
 
@@ -165,7 +154,7 @@ static Value *pack(Builder *b, const Site *site, const Schedule *schedule) {
                                               multiply_depth(schedule->multiply)));
   if (rounded.units)
     PUSH(b->ctx->arena, operands, cut_into_panels(b, site->constants, rounded.units, 0, width, 1));
-  bool is_row = count_transformed(op) == 1;
+  bool is_row = count_three_tap_axes(op) == 1;
   const Dim **last = op->dims.items + op->dims.count - 1;
   Value *images =
       emit_value(b, OP_WINOGRAD, operands, DIMS(is_row ? number(b, 0) : last[-1], *last),

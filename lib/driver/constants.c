@@ -27,7 +27,7 @@ static Constants find_constants(const Op *module) {
 
 static const Blob *relocated(Context *ctx, const Blob *blob, const char *file, uint64_t offset) {
   Blob *copy = NEW(ctx->arena, Blob);
-  *copy = (Blob){blob->bytes, blob->size, file, .offset = offset};
+  *copy = (Blob){blob->bytes, blob->size, file, offset, blob->is_mapped};
   return copy;
 }
 

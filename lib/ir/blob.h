@@ -10,7 +10,7 @@ typedef struct Blob {
   size_t size;
   const char *file; // where the same bytes are on disk, if anywhere, and at which offset
   uint64_t offset;
-  bool is_mapped; // from that file, so its pages can be read again
+  bool is_mapped; // from a file, so its pages can be read again
 } Blob;
 
 typedef VEC(const Blob *) Blobs;

@@ -5,7 +5,7 @@
 #include "passes/lower/running.h"
 #include "support/integer.h"
 
-enum { WANTED_TASKS = 24, LINE = 16, MOST_VECTORS = 8 };
+enum { WANTED_TASKS = 24, SHORTEST_PIECE = 64, LINE = 16, MOST_VECTORS = 8, KEYS_IN_STRIP = 8 };
 
 typedef struct Split {
   Running *r;
@@ -19,7 +19,6 @@ typedef struct Split {
   const Dim *part; // where that head's part starts
   Value *queries;  // [heads, key_size]
   Value *weights;  // [heads * key_block]
-  Value *fading;   // [heads]
 } Split;
 
 static Index row_of(const Split *s, const Dim *head) {
@@ -86,8 +85,12 @@ static void weigh_heads(Split *s, Range keys) {
   Totals totals = load_totals(s, head.i);
   RowBlock block = {row_of(s, head.i), keys, s->weights,
                     dim_mul_int(head.i, s->r->l->schedule.key_block), 1};
-  store(b, weigh_block(s->r, block, LOOP_REDUCTION, &totals), s->fading, SHAPE(head.i));
+  Value *fading = weigh_block(s->r, block, LOOP_REDUCTION, &totals);
   store_totals(s, head.i, totals);
+  For d = begin_count(b, LOOP_INDEPENDENT, number(b, s->r->value_size));
+  Index at = in_part(s, head.i, d.i);
+  store(b, binary(b, OP_MUL, load(b, s->parts, at), fading), s->parts, at);
+  end_for(b, d, NO_VALUES);
   end_for(b, head, NO_VALUES);
 }
 
@@ -95,21 +98,24 @@ static void mix_values(Split *s, Range keys) {
   Running *r = s->r;
   Builder *b = s->b;
   int64_t lanes = gcd_int(target_lanes(r->l->target, F32), r->value_size);
-  int64_t vectors =
-      max_int(min_int((r->l->target.registers - 2) / (s->heads + 1), MOST_VECTORS), 1);
+  int64_t vectors = max_int(min_int((r->l->target.registers - 3) / s->heads, MOST_VECTORS), 1);
   while (r->value_size / lanes % vectors) vectors--;
   int64_t strips = r->value_size / lanes / vectors;
 
+  // Values are read in their order, so one strip runs only a few keys ahead of the others.
+  int64_t run = strips > 1 ? KEYS_IN_STRIP : r->l->schedule.key_block;
+  const Dim *count = dim_sub(keys.end, keys.begin);
+  For some = begin_count(b, LOOP_SERIAL, dim_ceildiv_int(count, run));
+  const Dim *from = dim_mul_int(some.i, run);
   For strip = begin_count(b, LOOP_SERIAL, number(b, strips));
   For lane = begin_count(b, LOOP_VECTOR, number(b, lanes));
   const Dim *first = dim_add(dim_mul_int(strip.i, vectors * lanes), lane.i);
-  Values sums = zeros(b, s->heads * (int)vectors);
-  FOR_EACH (sum, sums) {
-    const Dim *head = number(b, sum_at / vectors);
-    sum = load(b, s->parts, in_part(s, head, dim_add_int(first, sum_at % vectors * lanes)));
-    sums.items[sum_at] = binary(b, OP_MUL, sum, load(b, s->fading, SHAPE(head)));
+  Values sums = {0};
+  for (int k = 0; k < s->heads * vectors; k++) {
+    Index at = in_part(s, number(b, k / vectors), dim_add_int(first, k % vectors * lanes));
+    PUSH(b->ctx->arena, sums, load(b, s->parts, at));
   }
-  For k = begin_for(b, LOOP_SERIAL, number(b, 0), dim_sub(keys.end, keys.begin), sums);
+  For k = begin_for(b, LOOP_SERIAL, from, dim_min(dim_add_int(from, run), count), sums);
   const Dim *key = dim_add(keys.begin, k.i);
   Value *weight = NULL;
   FOR_EACH (sum, k.carried) {
@@ -126,6 +132,7 @@ static void mix_values(Split *s, Range keys) {
           in_part(s, number(b, sum_at / vectors), dim_add_int(first, sum_at % vectors * lanes)));
   end_for(b, lane, NO_VALUES);
   end_for(b, strip, NO_VALUES);
+  end_for(b, some, NO_VALUES);
 }
 
 // --- Tasks
@@ -135,7 +142,6 @@ static void begin_parts(Split *s) {
   Builder *b = s->b;
   s->queries = alloc_buffer(b, F32, shape_of_ints(b->ctx, INTS(s->heads, r->key_size)));
   s->weights = alloc_buffer(b, F32, SHAPE(number(b, s->heads * r->l->schedule.key_block)));
-  s->fading = local_buffer(b, F32, SHAPE(number(b, s->heads)));
   For head = begin_count(b, LOOP_SERIAL, number(b, s->heads));
   For d = begin_count(b, LOOP_INDEPENDENT, number(b, r->key_size));
   Value *x = element(r->l, operand(r->first, 0), shape_join(row_of(s, head.i), SHAPE(d.i)));
@@ -211,7 +217,7 @@ void emit_split_keys(Running *r) {
   groups.at[s.head_axis] = dim_floordiv_int(groups.at[s.head_axis], s.heads);
   const Dim *count = name_dim(b, "groups", shape_product(b->ctx, groups), zero, NULL);
   const Dim *pieces = dim_min(dim_ceildiv(number(b, WANTED_TASKS), dim_max(count, one)),
-                              dim_floordiv_int(r->key_count, schedule->key_block));
+                              dim_floordiv_int(r->key_count, SHORTEST_PIECE));
   s.pieces = name_dim(b, "pieces", dim_max(pieces, one), one, number(b, WANTED_TASKS));
   s.parts = alloc_buffer(
       b, F32, SHAPE(dim_mul_int(dim_add_int(count, WANTED_TASKS), s.heads * s.part_size)));

@@ -19,7 +19,7 @@ static const char *objection(const Site *site) {
 
 // --- A running softmax
 
-enum { FEW_QUERIES = 6, KEY_BLOCK = 64, QUERY_VECTORS = 3, TALLEST = 8, LARGEST_HEAD = 512 };
+enum { FEW_QUERIES = 6, TILES_OF_KEYS = 16, QUERY_VECTORS = 2, TALLEST = 8, LARGEST_HEAD = 512 };
 
 static const char *why_not_running(const Domain *scores, const Op *second) {
   const Dim *sizes[] = {size_of(operand(scores->root, 0), -1), size_of(result(second, 0), -1)};
@@ -89,7 +89,7 @@ static void propose_running(const Site *site, const Op *second, Schedule *s) {
     return;
   }
   s->few_rows = given_or(given->few_rows, FEW_QUERIES);
-  s->key_block = given_or(given->key_block, KEY_BLOCK);
+  s->key_block = given_or(given->key_block, TILES_OF_KEYS * (int64_t)TALLEST);
   s->heads = sharing_heads(site, second);
   SoftmaxRows rows;
   read_softmax_rows(&scores, second, &rows);
@@ -99,6 +99,7 @@ static void propose_running(const Site *site, const Op *second, Schedule *s) {
   s->query_vectors = given_or(given->query_vectors, QUERY_VECTORS);
   int64_t fit = (site->target.registers - 1) / s->query_vectors - 1;
   s->height = max_int(min_int(given_or(given->height, TALLEST), fit), 1);
+  s->key_block = given_or(given->key_block, TILES_OF_KEYS * s->height);
 }
 
 // --- Candidates

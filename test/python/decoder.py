@@ -83,6 +83,16 @@ def test_a_sliding_cache():
         start = end
 
 
+def test_a_single_head_needs_no_stride():
+    text = "(float[1,1,p,2] past, float[1,1,1,2] k) => (float[] y) { y = Concat<axis=2>(past, k) }"
+    room, k = noise(1, 1, 9, 2), noise(1, 1, 1, 2)
+    wanted = np.concatenate([room[:, :, :3], k], 2)
+    [y] = cairn.compile(model_of(text)).run(
+        None, {"past": room[:, :, :3], "k": k}, buffers={"y": room}
+    )
+    compare("the cache", y, wanted, 0)
+
+
 def test_tensor_scatter_in_place():
     text = """(float[1,4,1,8] q, float[1,2,1,8] k, float[1,2,300,8] past, int64[1] at)
         => (float[] y, float[] present) {{ present = TensorScatter(past, k, at)  n = Add(at, one)

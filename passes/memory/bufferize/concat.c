@@ -128,6 +128,8 @@ static Value *are_apart(Builder *b, Value *past, Value *present, int axis) {
     const Dim *from = past->type->strides.at[axis - 1], *to = present->type->strides.at[axis - 1];
     Value *fine = binary(b, OP_OR, apart, holds_equal(b, from, to));
     fine = binary(b, OP_OR, fine, holds_equal(b, size_of(past, axis), number(b, 0)));
+    const Dim *rows = shape_product(b->ctx, shape_slice(shape_of(past), 0, axis));
+    fine = binary(b, OP_OR, fine, holds_le(b, rows, number(b, 1))); // which no stride lies between
     require(b, fine, "an input and an output share their memory, but have the strides {} and {}",
             DIMS(from, to));
   }

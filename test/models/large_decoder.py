@@ -48,11 +48,14 @@ class Writer:
         return f"""n{k} = SimplifiedLayerNormalization(x{k}, ones)
         {self.product(f"qkv{k}", f"n{k}", WIDTH, WIDTH + 2048)}
         a{k}, "present.{k}.key", "present.{k}.value" = com.microsoft.GroupQueryAttention<
-            num_heads=24, kv_num_heads=8>(qkv{k}, "", "", "past.{k}.key", "past.{k}.value", last, total)
+            num_heads=24, kv_num_heads=8>(qkv{k}, "", "",
+            "past.{k}.key", "past.{k}.value", last, total)
         {self.product(f"o{k}", f"a{k}", WIDTH, WIDTH)}
         r{k} = Add(x{k}, o{k})  m{k} = SimplifiedLayerNormalization(r{k}, ones)
-        {self.product(f"g{k}", f"m{k}", WIDTH, HIDDEN)} {self.product(f"u{k}", f"m{k}", WIDTH, HIDDEN)}
-        s{k} = Sigmoid(g{k})  h{k} = Mul(s{k}, u{k})  {self.product(f"d{k}", f"h{k}", HIDDEN, WIDTH)}
+        {self.product(f"g{k}", f"m{k}", WIDTH, HIDDEN)}
+        {self.product(f"u{k}", f"m{k}", WIDTH, HIDDEN)}
+        s{k} = Sigmoid(g{k})  h{k} = Mul(s{k}, u{k})
+        {self.product(f"d{k}", f"h{k}", HIDDEN, WIDTH)}
         x{k + 1} = Add(r{k}, d{k}) """
 
 

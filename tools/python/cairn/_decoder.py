@@ -28,7 +28,7 @@ def compile_folder(folder: Path, threads: int, options: dict[str, Any]) -> Model
         try:
             described = json.loads(config.read_bytes())["model"]["decoder"]
             file = folder / described["filename"]
-            if map_file(file).find(b"kv_cache_dim") >= 0 and "global_head_size" not in described:
+            if map_file(file).find(b"kv_cache_dim") >= 0:
                 sizes["kv_cache_dim"] = described["head_size"]
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise Error(f"'{config}' describes no decoder that can be read: {error!r}") from None
@@ -198,4 +198,4 @@ class Decoder:
         for k, state in self._copied:
             state.keep(model._outputs[k].result(values[k]))
         logits: Array = model._outputs[self._logits].result(values[self._logits])
-        return logits.reshape(-1, logits.shape[-1])[-1]
+        return logits.reshape(-1, logits.shape[-1])[-1, :]

@@ -143,3 +143,11 @@ def test_the_remainder_of_floats_is_exact():
             (got,) = Artifact(model, *flags).run({"x": x, "y": y})
             compare(name, got, wanted, 0)
             assert (np.signbit(got) == np.signbit(wanted))[wanted == 0].all()
+
+
+def test_lanes_that_take_turns_between_distant_elements():
+    """The grid's last axis reads one element from each row of theta, under the tail's mask."""
+    model = model_of(
+        "(float[a,b,c] theta, int64[4] size) => (float[] y) { y = AffineGrid(theta, size) }", 20
+    )
+    check(model, {"theta": noise(2, 2, 3), "size": np.int64([2, 1, 5, 11])})

@@ -81,14 +81,14 @@ static Value *shuffle(Widener *w, Value *x, Value *y, int64_t *lanes) {
 static Value *load_run(Builder *b, Value *buffer, Run run, bool clips) {
   const Type *type = vector_type(b->ctx, element_of(buffer), run.length);
   if (!clips) return emit_value(b, OP_LOAD, VALUES(buffer), DIMS(run.start), type);
-  Value *inside;
-  if (run.length == 1) {
-    inside = holds_within(b, run.start, size_of(buffer, 0));
-  } else {
-    inside = unary(b, OP_NOT, first_lanes(b, run.length, dim_mul_int(run.start, -1)));
-    inside = binary(b, OP_AND, inside,
-                    first_lanes(b, run.length, dim_sub(size_of(buffer, 0), run.start)));
+  if (run.length == 1) { // only a vector's load takes a mask
+    Op *branch = begin_if(b, holds_within(b, run.start, size_of(buffer, 0)));
+    begin_else(b, branch, VALUES(load_run(b, buffer, run, false)));
+    return end_if(b, branch, VALUES(constant_int(b, type, 0))).items[0];
   }
+  Value *inside = unary(b, OP_NOT, first_lanes(b, run.length, dim_mul_int(run.start, -1)));
+  inside =
+      binary(b, OP_AND, inside, first_lanes(b, run.length, dim_sub(size_of(buffer, 0), run.start)));
   return emit_value(b, OP_LOAD, VALUES(buffer, inside), DIMS(run.start), type);
 }
 

@@ -70,13 +70,14 @@ struct cairn_context {
   bool failed;
   Diagnostic error; // the first one, once `failed`
   Value *poison;
-  Map dims, products, atoms, types; // the interned ones
-  VEC(const Fact *) facts;          // see `dim_assume`
-  Map strongest_facts;              // by subject
-  Map ops;                          // OpInfo by name
-  Extensions *extensions;           // what an embedder has added; see dialect/extension.h
-  void (*on_failure)(Context *ctx); // if set, told of the failure once it is final
-  int holds;                        // see `hold_failure`
+  Map dims, products, atoms, types;       // the interned ones
+  const struct cairn_dim *small_dims[16]; // the constants that most lookups are for
+  VEC(const Fact *) facts;                // see `dim_assume`
+  Map strongest_facts;                    // by subject
+  Map ops;                                // OpInfo by name
+  Extensions *extensions;                 // what an embedder has added; see dialect/extension.h
+  void (*on_failure)(Context *ctx);       // if set, told of the failure once it is final
+  int holds;                              // see `hold_failure`
   VEC(Remark) remarks;
   void (*upgrade)(Op *op, int64_t version); // see dialect/upgrade.h
   uint32_t value_count;

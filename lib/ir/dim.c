@@ -142,7 +142,11 @@ static const Dim *finish_sum(const Sum *sum) {
   return intern(sum->ctx, sum->constant, sum->terms, sum->count);
 }
 
-const Dim *dim_constant(Context *ctx, int64_t value) { return intern(ctx, value, NULL, 0); }
+const Dim *dim_constant(Context *ctx, int64_t value) {
+  if (value < 0 || value >= COUNT_OF(ctx->small_dims)) return intern(ctx, value, NULL, 0);
+  if (!ctx->small_dims[value]) ctx->small_dims[value] = intern(ctx, value, NULL, 0);
+  return ctx->small_dims[value];
+}
 
 const Dim *dim_of_term(Context *ctx, const Term *term) {
   if (!term->count || !term->coefficient) return dim_constant(ctx, term->coefficient);
@@ -151,7 +155,7 @@ const Dim *dim_of_term(Context *ctx, const Term *term) {
 }
 
 const Dim *dim_of_atom(Context *ctx, const Atom *atom) {
-  return dim_of_term(ctx, &(Term){1, 1, &atom});
+  return atom->alone ? atom->alone : dim_of_term(ctx, &(Term){1, 1, &atom});
 }
 
 static const Dim *intern_atom(Context *ctx, Atom atom) {
@@ -161,18 +165,19 @@ static const Dim *intern_atom(Context *ctx, Atom atom) {
   if (d) return d;
   Atom *own = NEW(ctx->arena, Atom);
   *own = atom;
-  d = dim_of_atom(ctx, own);
+  d = own->alone = dim_of_atom(ctx, own);
   map_put_bytes(ctx->arena, &ctx->atoms, key, sizeof key, d);
   return d;
 }
 
 const Dim *dim_symbol(Value *symbol) {
+  if (symbol->dim) return symbol->dim;
   Interval range = {symbol->lower ? symbol->lower->range.low : UNBOUNDED_BELOW,
                     symbol->upper ? symbol->upper->range.high : UNBOUNDED_ABOVE};
   range.high = max_int(range.low, range.high); // the variable of a loop that never runs
-  return intern_atom(
-      symbol->type->ctx,
-      (Atom){.kind = ATOM_SYMBOL, .symbol = symbol, .range = range, .newest = symbol->id});
+  return symbol->dim = intern_atom(
+             symbol->type->ctx,
+             (Atom){.kind = ATOM_SYMBOL, .symbol = symbol, .range = range, .newest = symbol->id});
 }
 
 const Dim *dim_axis(Context *ctx, int axis) {
@@ -220,12 +225,19 @@ static const Dim *combine(const Dim *a, int64_t a_scale, const Dim *b, int64_t b
   return finish_sum(&sum);
 }
 
-const Dim *dim_add(const Dim *a, const Dim *b) { return combine(a, 1, b, 1); }
-const Dim *dim_sub(const Dim *a, const Dim *b) { return combine(a, 1, b, -1); }
+const Dim *dim_add(const Dim *a, const Dim *b) {
+  if (dim_is_constant(a)) return dim_add_int(b, a->constant);
+  return dim_is_constant(b) ? dim_add_int(a, b->constant) : combine(a, 1, b, 1);
+}
+
+const Dim *dim_sub(const Dim *a, const Dim *b) {
+  return dim_is(b, 0) ? a : a == b ? dim_constant(a->ctx, 0) : combine(a, 1, b, -1);
+}
+
 const Dim *dim_mul_int(const Dim *a, int64_t b) { return b == 1 ? a : combine(a, b, a, 0); }
 
 const Dim *dim_add_int(const Dim *a, int64_t b) {
-  return intern(a->ctx, wrapping_add(a->constant, b), a->terms, a->count);
+  return b ? intern(a->ctx, wrapping_add(a->constant, b), a->terms, a->count) : a;
 }
 
 const Dim *dim_varying_part(const Dim *d) {

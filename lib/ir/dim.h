@@ -32,7 +32,8 @@ typedef struct Atom {
   Value *symbol;
   const Dim *left, *right;
   Interval range;
-  uint32_t newest; // the largest id among the symbols in it, or 0
+  uint32_t newest;  // the largest id among the symbols in it, or 0
+  const Dim *alone; // the Dim that consists of it
 } Atom;
 
 typedef struct Term {

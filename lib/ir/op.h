@@ -22,6 +22,7 @@ struct cairn_ssa {
   const char *name;
   Ops users;                // once per operand; uses as a symbol are not listed
   const Dim *lower, *upper; // of a symbol, inclusive; NULL where there is none
+  const Dim *dim;           // of a symbol, once `dim_symbol` has made it
 };
 
 struct cairn_region {

@@ -85,6 +85,7 @@ static int count_implied(Printer *p, const Region *region) {
   FOR_EACH (original, region->args) {
     Value *unbounded = NEW(p->arena, Value);
     *unbounded = *original;
+    unbounded->dim = NULL;
     unbounded->lower = unbounded->upper = NULL;
     PUSH(p->arena, body.args, unbounded);
   }

@@ -20,21 +20,25 @@ static bool is_cheaper_inside(const Value *value) {
          defined_by(value, OP_WEIGHT);
 }
 
-/// Gives the loop its own copies of the views and constants that it uses. False if it had them all.
-static bool copy_definitions_in(Op *loop) {
-  Mapping mapping = {.ctx = loop->ctx};
-  Builder b = builder_at_start(body_of(loop));
-  Ops body = nested_ops(loop);
-  Captures captures = find_captures(loop);
-  bool copied = false;
-  FOR_EACH (value, captures.values) {
-    if (!is_cheaper_inside(value)) continue;
-    Mapping own = {.ctx = loop->ctx};
-    map_value(&mapping, value, result(clone_op(&b, value->op, &own), 0));
-    copied = true;
+static Value *copy_in(Builder *b, const Op *loop, Mapping *copies, Value *value) {
+  if (!is_cheaper_inside(value) || is_defined_inside(value, loop)) return value;
+  if (mapped_value(copies, value) == value) {
+    FOR_EACH (source, value->op->operands) copy_in(b, loop, copies, source);
+    clone_op(b, value->op, copies);
   }
-  FOR_EACH (op, body) set_operands(op, mapped_values(&mapping, op->operands));
-  return copied;
+  return mapped_value(copies, value);
+}
+
+/// Gives the loop its own copies of the views and constants that it uses.
+static void copy_definitions_in(Op *loop) {
+  Mapping copies = {.ctx = loop->ctx};
+  Builder b = builder_at_start(body_of(loop));
+  FOR_NESTED (op, loop) {
+    FOR_EACH (value, op->operands) {
+      Value *own = copy_in(&b, loop, &copies, value);
+      if (own != value) set_operand(op, value_at, own);
+    }
+  }
 }
 
 static bool may_overlap(const Op *function, Values captured) {
@@ -65,7 +69,7 @@ static void outline(Op *module, Op *loop) {
     fail(ctx, loop->location, "a parallel loop cannot carry values");
     return;
   }
-  while (copy_definitions_in(loop)) continue;
+  copy_definitions_in(loop);
 
   Op *task = op_create(ctx, op_info(OP_FUNC), loop->location);
   insert_function(module, task, arena_printf(ctx->arena, "%s_task", function->symbol), function);

@@ -57,6 +57,23 @@ LLVMValueRef declare_function(Translation *t, const Op *function) {
   return declared;
 }
 
+/// For a function that only hands values on, once for each task or launch. There are two of those
+/// to a kernel, and LLVM spends as long on each as on a loop. Small targets need the shorter code.
+static void compile_quickly(const Translation *t) {
+  if (target_of(t->catalog->module).index_bits < 64) return;
+  add_attribute(t->function, LLVMAttributeFunctionIndex, "noinline");
+  add_attribute(t->function, LLVMAttributeFunctionIndex, "optnone");
+}
+
+static bool only_launches(const Op *function) {
+  bool launches = false;
+  FOR_NESTED (op, function) {
+    if (op->kind == OP_FOR || op->kind == OP_LOOP || op->kind == OP_STORE) return false;
+    launches = launches || op->kind == OP_ABI_LAUNCH;
+  }
+  return launches;
+}
+
 // --- Failure and return
 
 void set_odds(Translation *t, LLVMValueRef branch, int odds) {
@@ -130,6 +147,7 @@ static LLVMValueRef build_unpacker(Translation t, const Op *task, LLVMTypeRef cl
   const char *name = arena_printf(t.arena, "%s.unpack", function_symbol(t.catalog, task));
   t.function = LLVMAddFunction(t.module, name, type);
   LLVMSetLinkage(t.function, LLVMInternalLinkage);
+  compile_quickly(&t);
   LLVMBasicBlockRef launcher = LLVMGetInsertBlock(t.builder);
   LLVMPositionBuilderAtEnd(t.builder, add_block(&t, ""));
   LLVMBasicBlockRef done = add_block(&t, "done");
@@ -216,6 +234,7 @@ static void create_slots(Translation *t) {
 static void translate_body(Translation *t) {
   const Region *body = body_of(t->source);
   t->function = declare_function(t, t->source);
+  if (only_launches(t->source)) compile_quickly(t);
   t->context = LLVMGetParam(t->function, 0);
   LLVMSetValueName2(t->context, "context", strlen("context"));
   LLVMPositionBuilderAtEnd(t->builder, add_block(t, ""));

@@ -89,6 +89,7 @@ static Value *emit_top(const Walker *w, Keys keys, const Dim *tree, Sums sums, c
 static void emit_tree(const Walker *w, Keys keys, const Dim *tree, Sums sums) {
   Builder *b = w->b;
   int64_t ways = w->s->ways;
+  while (w->s->tile_rows % ways) ways--;
   const Dim *target = tree_field(w, tree, TREE_TARGET, dim_add_int(w->targets, -1));
   Value *starts = keys.compared ? emit_top(w, keys, tree, sums, target) : NULL;
   if (w->t.marks_weights) return;

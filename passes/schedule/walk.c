@@ -14,6 +14,7 @@ enum {
   TASK_CYCLES = 20000, // that are worth waking a thread for
   RECORD_BYTES = 8,
   TILE_VECTORS = 8,
+  MOST_WAYS = 10,    // that leave x86-64 the registers for a step
   ROWS_IN_PLACE = 8, // that share the cost of starting the threads
   MOST_TILES = 4,    // in a task, for the sake of the cache
 };
@@ -182,10 +183,13 @@ static void propose(const Site *site, Candidates *candidates) {
   int lanes = target_lanes(site->target, element_of(result(site->op, 0)));
   // A core that has no vectors and runs in order has few registers, and as little memory for tiles.
   bool is_small = lanes == 1 && site->target.costs->instructions < 3;
-  Schedule s = {.ways = given_or(given->ways, is_small ? 1 : 8)};
+  Schedule s = {.ways = given_or(given->ways, is_small                       ? 1
+                                              : c.tree_count < 4 * MOST_WAYS ? 8
+                                                                             : MOST_WAYS)};
   // A row may have far more features, such as words, than its walks will read.
   if (c.depth && (given->in_place || !given->tile_rows)) {
-    Schedule in_place = for_few_rows(site, &c, (Schedule){.ways = s.ways, .in_place = 1});
+    Schedule in_place = for_few_rows(
+        site, &c, (Schedule){.ways = given_or(given->ways, min_int(s.ways, 8)), .in_place = 1});
     add_untiled(site, &c, in_place, is_small ? 1 : ROWS_IN_PLACE, candidates);
     if (given->in_place) return;
   }
@@ -195,8 +199,7 @@ static void propose(const Site *site, Candidates *candidates) {
     add_untiled(site, &c, s, 1, candidates);
     return;
   }
-  int64_t unit = s.ways;
-  while (unit % lanes) unit += s.ways;
+  int64_t unit = max_int(lanes, 8);
   int64_t tallest = round_up(given_or(given->tile_rows, max_int(TILE_VECTORS * lanes, 32)), unit);
   int last = lanes > 1 ? c.depth + 1 : 1, wanted = (int)min_int(given->walk_level, last);
   for (s.tile_rows = tallest; s.tile_rows % unit == 0; s.tile_rows /= 2) {

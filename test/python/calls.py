@@ -101,6 +101,19 @@ def test_ctrl_c_stops_a_run():
     assert model.run(None, {"n": 1, "x": 0.0}) == [1]
 
 
+def test_ctrl_c_passes_through_a_handler_that_came_later():
+    """That one calls ours, which it found in place."""
+    model = cairn.compile(model_of(COUNTER))
+    model.run(None, {"n": 1, "x": 0.0})
+    with tempfile.TemporaryFile() as dump:
+        faulthandler.register(signal.SIGINT, dump, chain=True)
+        soon(interrupt)
+        with raises(KeyboardInterrupt, ""):
+            model.run(None, {"n": 2**60, "x": 0.0})
+        faulthandler.unregister(signal.SIGINT)
+        assert os.fstat(dump.fileno()).st_size
+
+
 def test_a_handler_that_returns_lets_the_run_finish():
     model, steps = cairn.compile(model_of(COUNTER)), np.array(2**60)
     before = signal.signal(signal.SIGINT, lambda *_: steps.fill(1))

@@ -151,6 +151,8 @@ static bool place_elementwise(Domain *domain, Op *op) {
 
 bool place_op(Domain *domain, Op *op) {
   if (op->kind == OP_REDUCE) return place_reduce(domain, op);
+  // Whoever asks for a copy of a copy wants two passes.
+  if (op->kind == OP_COPY && domain->root->kind == OP_COPY) return false;
   return (has_trait(op, ELEMENTWISE) || op->kind == OP_COPY) && place_elementwise(domain, op);
 }
 

@@ -1,7 +1,7 @@
 #include "passes/schedule/unfold.h"
 
 #include "dialect/target.h"
-#include "passes/analysis/window.h"
+#include "passes/analysis/domain.h"
 #include "passes/schedule/operands.h"
 
 enum { TURNED_BLOCK = 16 };
@@ -53,6 +53,27 @@ static bool has_order_of_planes(const Value *x) {
   return storage_order(x, &order) && order.items[order.count - 1] != order.count - 1;
 }
 
+static Value *stored_in_planes(Builder *b, Value *x) {
+  if (layout_of(x).offset && !is_recomputed(source_tensor(x)->op)) return x;
+  return move_axis(b, copy_tensor(b, move_axis(b, x, rank_of(x) - 1, 1)), 1, rank_of(x) - 1);
+}
+
+/// The padded input. A lane packs narrow channels, and the loop that is innermost takes all of its
+/// steps, so both want planes turned. That is done apart from the padding, to stay in vectors.
+static Value *laid_out_input(Builder *b, const Op *op) {
+  Value *x = operand(op, 0);
+  int space = op->dims.count;
+  bool is_narrow = element_of(x) != element_of(result(op, 0));
+  if (!space || !has_order_of_planes(x) || (!is_narrow && !is_worth_skipping(op, space - 1)))
+    return padded(b, op, x);
+  if (size_of(x, -1)->range.high >= TURNED_BLOCK) return padded(b, op, with_dense_channels(b, x));
+  // So few channels would fill no vector, but a row of pixels does.
+  x = stored_in_planes(b, padded(b, op, stored_in_planes(b, x)));
+  Shape shape = shape_of(x), rows = shape_slice(shape, 0, space + 1);
+  rows.at[space] = dim_mul(shape.at[space], shape.at[space + 1]);
+  return reshape(b, copy_tensor(b, reshape(b, x, rows)), shape);
+}
+
 static Unfolded unfold_conv(Builder *b, const Op *op) {
   Value *weights = operand(op, 1), *y = result(op, 0);
   int space = op->dims.count, group_axis = space + 1;
@@ -73,13 +94,7 @@ static Unfolded unfold_conv(Builder *b, const Op *op) {
                               dim_axis(b->ctx, group_axis + 1 + space)));
   Shape windows =
       shape_join(shape_slice(shape_of(y), 0, space + 1), shape_join(SHAPE(groups), depth));
-  Value *x = operand(op, 0);
-  // The loop that is innermost takes all of its steps, so it had better be that over the channels.
-  bool turns = element_of(x) != element_of(y) || (space && is_worth_skipping(op, space - 1));
-  // Whole blocks are turned in registers, which a border would prevent.
-  if (turns && has_order_of_planes(x) && depth.at[space]->range.low >= TURNED_BLOCK)
-    x = with_dense_channels(b, x);
-  x = padded(b, op, x);
+  Value *x = laid_out_input(b, op);
   Value *left = view(b, as_left_side(b, op, x), windows, source);
 
   const Dim *filters = dim_floordiv(size_of(y, -1), groups);

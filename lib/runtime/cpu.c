@@ -74,6 +74,7 @@ static const Feature FEATURES[] = {
     UNCHECKED("wasm32", "simd128"),
     UNCHECKED("wasm32", "bulk-memory"),
     UNCHECKED("wasm32", "nontrapping-fptoint"),
+    UNCHECKED("thumb", "soft-float"),
     UNCHECKED("thumb", "vfp4d16sp"),
     UNCHECKED("thumb", "fp-armv8d16sp"),
     UNCHECKED("thumb", "fp-armv8d16"),

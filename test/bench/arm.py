@@ -37,7 +37,7 @@ WORK = {
 
 
 def inner_loops(model, cpu):
-    """The bodies that multiply vectors, but for Winograd's transforms, the one that does so most often first."""
+    """The bodies of the tiles' loops, the one with the most products first."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"
         onnx.save(model, path)

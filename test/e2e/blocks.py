@@ -5,7 +5,7 @@ import platform
 
 import numpy as np
 import onnx
-from harness import Artifact, codes, compare, f32, model_of, noise, peer
+from harness import Artifact, codes, compare, cpu_flags, f32, model_of, noise, peer
 
 CPUS = {"x86_64": ["native", "x86-64-v3"]}.get(platform.machine(), ["native"])
 ROWS = (1, 7, 45)  # each has code of its own
@@ -64,8 +64,8 @@ def expect(artifact, feed, *results):
 
 def check_forms(depth, run, inputs=whole_steps, cpus=CPUS, **forms):
     layers = {name: Layer(name, depth, **form) for name, form in forms.items()}
-    for cpu in cpus:
-        artifact = Artifact(model_with(depth, **layers), f"--cpu={cpu}", "--poison-memory")
+    for cpu in cpu_flags(cpus):
+        artifact = Artifact(model_with(depth, **layers), *cpu, "--poison-memory")
         for x in (inputs(rows, depth, run) for rows in ROWS):
             expect(artifact, {"x": x}, *(x @ layer.weights.T for layer in layers.values()))
 

@@ -28,7 +28,12 @@ libm.erf = (x) => {
 for (const name of Object.keys(libm)) libm[`${name}f`] = libm[name];
 
 export async function load(bytes, name = "model") {
-  const code = (await WebAssembly.instantiate(bytes, { env: libm })).instance.exports;
+  // Code for `--cpu mvp` has no instructions for these two.
+  const heap = () => new Uint8Array(code.memory.buffer);
+  const memcpy = (to, from, size) => (heap().copyWithin(to, from, from + size), to);
+  const memset = (to, byte, size) => (heap().fill(byte, to, to + size), to);
+  const env = { ...libm, memcpy, memset };
+  const code = (await WebAssembly.instantiate(bytes, { env })).instance.exports;
   const view = () => new DataView(code.memory.buffer);
   let top = 0;
 

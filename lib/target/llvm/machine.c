@@ -115,7 +115,7 @@ static bool describe_cpu(Context *ctx, const char *triple, const char *name, Tar
                      .l2_bytes = cpu->l2_kb * 1024,
                      .index_bits = find_architecture(ctx, triple)->index_bits};
   // A core's floating-point unit is optional, and only the ABI that needs one vouches for it.
-  if (strstr(triple, "-eabi") && !strstr(triple, "-eabihf")) target->features = "";
+  if (strstr(triple, "-eabi") && !strstr(triple, "-eabihf")) target->features = "+soft-float";
   if (!name && cairn_cpu_runs_triple(triple)) describe_host(ctx, target);
   describe_vectors(target);
   return true;

@@ -126,6 +126,11 @@ class Artifact:
 NATIVE = Artifact
 
 
+def cpu_flags(names):
+    """A list of flags for each of this machine's CPUs. Another machine has only its own."""
+    return [[f"--cpu={name}"] for name in names] if Artifact is NATIVE else [[]]
+
+
 def compare(name, got, wanted, tolerance):
     if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
         raise Failure(f"{name} is {got.dtype}{got.shape}, not {wanted.dtype}{wanted.shape}")

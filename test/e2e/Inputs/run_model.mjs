@@ -1,4 +1,4 @@
-// What run_model.c does, for model.wasm.
+// What run_model.c does, for model.wasm. Given a count, it also prints the least ms of so many calls.
 import { readFileSync, writeFileSync } from "node:fs";
 import { ARRAYS, load } from "../../../docs/examples/web/model.mjs";
 
@@ -12,7 +12,14 @@ const inputs = Array.from({ length: inputCount }, () => {
   const [dtype, rank, size] = numbers(3);
   return { dtype, shape: numbers(rank), data: new ARRAYS[dtype](take(size)) };
 });
-const outputs = (await load(readFileSync("model.wasm")))(inputs, outputCount);
+const run = await load(readFileSync("model.wasm"));
+const outputs = run(inputs, outputCount);
+const times = Array.from({ length: process.argv[2] ?? 0 }, () => {
+  const start = performance.now();
+  run(inputs, outputCount);
+  return performance.now() - start;
+});
+if (times.length) console.log(Math.min(...times));
 const parts = outputs.flatMap(({ dtype, shape, data }) => [
   BigInt64Array.from([dtype, shape.length, data.byteLength, ...shape], BigInt),
   data,

@@ -1,4 +1,6 @@
 // The schedule `attention`: two matmuls with work on rows between them, (f(Q Kᵀ)) V.
+#include <math.h>
+
 #include "ir/remark.h"
 #include "passes/schedule/softmax_rows.h"
 #include "passes/schedule/tile_shape.h"
@@ -80,6 +82,13 @@ static bool reads_bias(const Op *first, Value *tensor, Index position, Index var
 
 static bool is_read(Value *tensor) { return defined_by(source_tensor(tensor), OP_READ); }
 
+/// With narrow vectors, a panel holds so few queries that it pays only by what it need not read.
+static bool are_panels_faster(const Site *site, const Domain *scores, const Schedule *s) {
+  FOR_EACH (op, scores->members)
+    if (op->kind == OP_SELECT && is_uniformly(operand(op, 2), -INFINITY)) return true;
+  return s->heads > 1 || site->target.vector_bits > 256 || site->given.query_vectors;
+}
+
 static void propose_running(const Site *site, const Op *second, Schedule *s) {
   const Schedule *given = &site->given;
   Domain scores = follow_root(site->op);
@@ -93,7 +102,8 @@ static void propose_running(const Site *site, const Op *second, Schedule *s) {
   s->heads = sharing_heads(site, second);
   SoftmaxRows rows;
   read_softmax_rows(&scores, second, &rows);
-  if (!is_read(operand(site->op, 1)) || !is_read(operand(second, 1)) ||
+  if (!are_panels_faster(site, &scores, s) || !is_read(operand(site->op, 1)) ||
+      !is_read(operand(second, 1)) ||
       reads_bias(site->op, rows.scores, scores.variables, scores.variables, 0))
     return;
   s->query_vectors = given_or(given->query_vectors, QUERY_VECTORS);

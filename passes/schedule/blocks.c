@@ -11,6 +11,7 @@ enum {
   VECTORS = 2,
   TALLEST = 6,
   ROWS_TO_AMORTIZE_UNPACKING = 12,
+  ROWS_TO_AMORTIZE_F32 = 8,
   MOST_ROWS_IN_BLOCK = 256,
   TASKS_PER_WORKER = 8,
 };
@@ -37,7 +38,8 @@ static void propose(const Site *site, Candidates *candidates) {
   int64_t fit = (site->target.registers - s.multiply->spare_registers - 2 * VECTORS - 2) / VECTORS;
   s.height = s.multiply == &FMA ? choose_tile_height(site, &s, VECTORS, NULL)
                                 : given_or(given->height, max_int(min_int(fit, TALLEST), 1));
-  s.few_rows = given_or(given->few_rows, ROWS_TO_AMORTIZE_UNPACKING);
+  s.few_rows = given_or(given->few_rows,
+                        s.multiply == &FMA ? ROWS_TO_AMORTIZE_F32 : ROWS_TO_AMORTIZE_UNPACKING);
   int64_t row_bytes =
       size_of(operand(site->op, BLOCK_LEFT), 1)->constant * (s.multiply == &FMA ? 4 : 1);
   s.row_block =

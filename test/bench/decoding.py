@@ -57,7 +57,7 @@ def measure(name, options):
         return (time.perf_counter() - start) * 1e3
 
     prompts, steps = [], []
-    for _ in range(2):
+    for _ in range(3):
         rewind(0)
         prompts.append(milliseconds(PROMPT))
     for context in CONTEXTS:

@@ -3,6 +3,8 @@
 //
 //   %y = graph.conv %x, %w : [n, t, 512]     =>    %windows = graph.view %x : [n, 10, t]
 //   %r = transpose %y : [n, 512, t]                %r = graph.matmul (transpose %w), %windows
+#include <string.h>
+
 #include "dialect/access.h"
 #include "dialect/target.h"
 #include "passes/analysis/window.h"
@@ -25,9 +27,17 @@ static bool is_returned_in_planes(Value *y) {
   return false;
 }
 
+/// Whether a tuning record or an embedder has said how to compute it, as a convolution.
+static bool has_choices(const Op *op) {
+  FOR_EACH (attr, op->attrs)
+    if (!strncmp(attr.name, "schedule.", strlen("schedule.")) || !strcmp(attr.name, "precision"))
+      return true;
+  return false;
+}
+
 static bool is_shallow(const Op *module, const Op *op) {
   if (op->kind != OP_CONV || !op->dims.count || get_int(op, "groups") != 1 ||
-      element_of(operand(op, 0)) != F32 || has_attr(op, "fill"))
+      element_of(operand(op, 0)) != F32 || has_attr(op, "fill") || has_choices(op))
     return false;
   Shape weights = shape_of(operand(op, 1));
   int64_t depth = shape_static_count(shape_slice(weights, 0, weights.rank - 1));

@@ -92,9 +92,10 @@ bool remove_item(const char *path) {
   if (unlink(path) == 0 || errno == ENOENT) return true;
   DIR *folder = opendir(path);
   if (!folder) return false;
-  bool is_held = flock(dirfd(folder), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-  for (struct dirent *file; !is_held && (file = readdir(folder));)
-    unlinkat(dirfd(folder), file->d_name, 0);
+  int descriptor = dirfd(folder);
+  bool is_held = flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  for (struct dirent *file; descriptor >= 0 && !is_held && (file = readdir(folder));)
+    unlinkat(descriptor, file->d_name, 0);
   bool is_gone = !is_held && rmdir(path) == 0;
   closedir(folder);
   return is_gone;
@@ -106,8 +107,9 @@ uint64_t item_size(const char *path) {
   struct stat status;
   uint64_t blocks = lstat(path, &status) == 0 ? (uint64_t)status.st_blocks : 0;
   DIR *folder = opendir(path);
-  for (struct dirent *file; folder && (file = readdir(folder));)
-    if (fstatat(dirfd(folder), file->d_name, &status, 0) == 0 && S_ISREG(status.st_mode))
+  int descriptor = folder ? dirfd(folder) : -1;
+  for (struct dirent *file; descriptor >= 0 && (file = readdir(folder));)
+    if (fstatat(descriptor, file->d_name, &status, 0) == 0 && S_ISREG(status.st_mode))
       blocks += (uint64_t)status.st_blocks;
   if (folder) closedir(folder);
   return blocks * 512;

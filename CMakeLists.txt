@@ -36,20 +36,24 @@ function(cairn_find package kind variable)
   endif()
 endfunction()
 
-cairn_find(llvm-19-dev program LLVM_CONFIG NAMES llvm-config-19 llvm-config)
+cairn_find(llvm-19-dev program LLVM_CONFIG NAMES llvm-config-19 llvm-config llvm-config-22
+           llvm-config-21 llvm-config-20)
 execute_process(COMMAND ${LLVM_CONFIG} --version --includedir --libdir --bindir
                 OUTPUT_VARIABLE llvm_facts OUTPUT_STRIP_TRAILING_WHITESPACE)
 string(REPLACE "\n" ";" llvm_facts "${llvm_facts}")
 list(POP_FRONT llvm_facts llvm_version llvm_includes llvm_libraries llvm_programs)
-if(NOT llvm_version MATCHES "^19\\.")
-  message(FATAL_ERROR "Cairn needs LLVM 19, but ${LLVM_CONFIG} is ${llvm_version}. "
+string(REGEX MATCH "^[0-9]+" llvm_major "${llvm_version}")
+if(NOT llvm_major GREATER_EQUAL 19)
+  message(FATAL_ERROR "Cairn needs LLVM 19 or later, but ${LLVM_CONFIG} is ${llvm_version}. "
                       "Install the package llvm-19-dev, or set LLVM_CONFIG.")
 endif()
-cairn_find(llvm-19-dev path LLVM_HEADERS llvm-c/Core.h HINTS ${llvm_includes})
-cairn_find(llvm-19-dev library LLVM_LIBRARY NAMES LLVM-19 LLVM HINTS ${llvm_libraries})
+cairn_find(llvm-${llvm_major}-dev path LLVM_HEADERS llvm-c/Core.h HINTS ${llvm_includes})
+cairn_find(llvm-${llvm_major}-dev library LLVM_LIBRARY NAMES LLVM-${llvm_major} LLVM
+           HINTS ${llvm_libraries})
 # For BLAKE3 alone, which the cache needs before LLVM is loaded.
-cairn_find(llvm-19-dev library BLAKE3 libLLVMSupport.a HINTS ${llvm_libraries})
-cairn_find(lld-19 program LLD NAMES ld.lld-19 ld.lld HINTS ${llvm_programs})
+cairn_find(llvm-${llvm_major}-dev library BLAKE3 libLLVMSupport.a HINTS ${llvm_libraries})
+cairn_find(lld-${llvm_major} program LLD NAMES ld.lld-${llvm_major} ld.lld NAMES_PER_DIR
+           HINTS ${llvm_programs})
 cairn_find(protobuf-c-compiler program PROTOC_C protoc-c)
 cairn_find(libprotobuf-c-dev library PROTOBUF_C protobuf-c)
 cairn_find(libpcre2-dev path PCRE2_HEADERS pcre2.h)

@@ -25,8 +25,9 @@ suite.substitutions.append(("%cc", f"{params['cc']} {params['cflags']}"))
 suite.substitutions.append(("%cxx", f"{cxx} {params['cflags']}"))
 
 suite.environment["PATH"] = os.pathsep.join(
-    [f"{params['build']}/bin", params["llvm"], os.environ["PATH"]]
+    [params["programs"], params["llvm"], os.environ["PATH"]]
 )
+suite.environment["PROCESSOR"] = params["processor"]  # the build's, which may be emulated
 suite.environment["ORT_DISABLE_TELEMETRY"] = "1"
 suite.environment["PYTHONDONTWRITEBYTECODE"] = "1"
 suite.environment["PYTHONPATH"] = str(Path(__file__).parent / "e2e" / "Inputs")

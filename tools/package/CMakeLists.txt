@@ -36,5 +36,5 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # The linker is run, and LLVM and PCRE2 are loaded on demand, so no binary shows them.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libllvm19, lld-19, libpcre2-8-0")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libllvm${llvm_major}, lld-${llvm_major}, libpcre2-8-0")
 include(CPack)

@@ -6,6 +6,7 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <llvm/Config/llvm-config.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -65,8 +66,8 @@ bool need_llvm(Context *ctx) {
   const char *why = load_llvm();
   return !why || fail(ctx, NULL,
                       "cannot load LLVM: %s\n"
-                      "  compiling needs the package libllvm19, and memory to load it",
-                      why);
+                      "  compiling needs the package libllvm%d, and memory to load it",
+                      why, LLVM_VERSION_MAJOR);
 }
 
 const char *linker_path(void) { return linker_file; }

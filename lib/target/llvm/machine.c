@@ -39,6 +39,13 @@ static const Architecture architectures[] = {
      "-none-eabihf"},
 };
 
+// LLVM's own default names whoever built it, as in x86_64-redhat-linux-gnu.
+#if defined(__x86_64__)
+#define HOST_TRIPLE "x86_64-pc-linux-gnu"
+#else
+#define HOST_TRIPLE "aarch64-unknown-linux-gnu"
+#endif
+
 /// A NULL name finds the default.
 static const Processor *find_cpu(const char *triple, const char *name) {
   for (const Processor *cpu = PROCESSORS; cpu->name; cpu++)
@@ -141,7 +148,7 @@ static void insert_target(Context *ctx, Targets *targets, Target target) {
 Targets llvm_find_targets(Context *ctx, const char *triple, const char *names) {
   if (!need_llvm(ctx)) return (Targets){0};
   USING_LLVM;
-  const char *given = triple ? triple : take_message(ctx, LLVMGetDefaultTargetTriple());
+  const char *given = triple ? triple : HOST_TRIPLE;
   triple = take_message(ctx, LLVMNormalizeTargetTriple(given));
   const Architecture *architecture = find_architecture(ctx, triple);
   if (!architecture) refuse_triple(ctx, FAULT_USAGE, given);

@@ -1,5 +1,7 @@
 // Buffers, and accesses to them. A buffer is a pointer, and a bool takes a byte in it.
 
+#include <llvm/Config/llvm-config.h>
+
 #include "cairn/abi.h"
 #include "dialect/loop.h"
 #include "target/llvm/translate.h"
@@ -68,6 +70,20 @@ static LLVMValueRef aligned(LLVMValueRef instruction, const Access *a) {
   return instruction;
 }
 
+/// The alignment is an operand after the address, and from LLVM 22 on an attribute of it.
+static LLVMValueRef call_masked(Translation *t, const Access *a, const char *name,
+                                LlvmValues overloads, LlvmValues arguments, int address_at) {
+  LlvmValues all = {0};
+  FOR_EACH (argument, arguments) {
+    PUSH(t->arena, all, argument);
+    if (LLVM_VERSION_MAJOR < 22 && argument_at == address_at)
+      PUSH(t->arena, all, llvm_int(t->i32, a->alignment));
+  }
+  LLVMValueRef call = call_intrinsic(t, name, overloads, all);
+  if (LLVM_VERSION_MAJOR >= 22) LLVMSetInstrParamAlignment(call, address_at + 1, a->alignment);
+  return call;
+}
+
 // Without a mask, lanes that lie apart are moved one by one, which processors do no slower than
 // their own gathers and scatters.
 
@@ -76,9 +92,8 @@ static LLVMValueRef read_memory(Translation *t, const Access *a) {
   if (a->mask) {
     LLVMValueRef from = is_apart ? lane_addresses(t, a) : a->address;
     LLVMValueRef zeros = LLVMConstNull(a->type);
-    return call_intrinsic(t, is_apart ? "llvm.masked.gather" : "llvm.masked.load",
-                          LLVM_VALUES(zeros, from),
-                          LLVM_VALUES(from, llvm_int(t->i32, a->alignment), a->mask, zeros));
+    return call_masked(t, a, is_apart ? "llvm.masked.gather" : "llvm.masked.load",
+                       LLVM_VALUES(zeros, from), LLVM_VALUES(from, a->mask, zeros), 0);
   }
   if (!is_apart) return aligned(LLVMBuildLoad2(t->builder, a->type, a->address, ""), a);
   LLVMValueRef vector = LLVMGetPoison(a->type);
@@ -93,9 +108,8 @@ static LLVMValueRef read_memory(Translation *t, const Access *a) {
 static void write_memory(Translation *t, const Access *a, LLVMValueRef value) {
   if (a->mask) {
     LLVMValueRef to = a->stride ? lane_addresses(t, a) : a->address;
-    call_intrinsic(t, a->stride ? "llvm.masked.scatter" : "llvm.masked.store",
-                   LLVM_VALUES(value, to),
-                   LLVM_VALUES(value, to, llvm_int(t->i32, a->alignment), a->mask));
+    call_masked(t, a, a->stride ? "llvm.masked.scatter" : "llvm.masked.store",
+                LLVM_VALUES(value, to), LLVM_VALUES(value, to, a->mask), 1);
   } else if (!a->stride) {
     aligned(LLVMBuildStore(t->builder, value, a->address), a);
   } else {

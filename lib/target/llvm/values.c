@@ -104,8 +104,15 @@ LLVMValueRef call_intrinsic(Translation *t, const char *name, LlvmValues overloa
   LLVMTypeRef *types = NEW_ARRAY(t->arena, LLVMTypeRef, overloads.count);
   for (int k = 0; k < overloads.count; k++) types[k] = LLVMTypeOf(overloads.items[k]);
   unsigned id = LLVMLookupIntrinsicID(name, strlen(name));
-  return call_function(t, LLVMGetIntrinsicDeclaration(t->module, id, types, overloads.count),
-                       arguments);
+  if (!id) escape(arena_printf(t->ctx->arena, "this LLVM has no intrinsic %s", name));
+  LLVMValueRef function = LLVMGetIntrinsicDeclaration(t->module, id, types, overloads.count);
+  // How a packed operand is divided into lanes differs between versions of LLVM.
+  LlvmValues cast = {0};
+  FOR_EACH (argument, arguments) {
+    LLVMTypeRef wanted = LLVMTypeOf(LLVMGetParam(function, argument_at));
+    PUSH(t->arena, cast, LLVMBuildBitCast(t->builder, argument, wanted, ""));
+  }
+  return call_function(t, function, cast);
 }
 
 LLVMValueRef call_prelude(Translation *t, const char *name, LlvmValues arguments) {

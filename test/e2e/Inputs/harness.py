@@ -20,8 +20,9 @@ from onnx import numpy_helper, parser
 from onnxruntime.capi._pybind_state import get_all_operator_schema
 
 LEVELS = ("-O0", "-O1", "-O2")  # -O3 differs only on large products: see thorough.py
+PROCESSOR = os.environ.get("PROCESSOR", platform.machine())
 # Narrow vectors with no fused multiply-add get other schedules, and tasks divide unevenly.
-OTHER_CPU = {"x86_64": ["--cpu=x86-64-v2"]}.get(platform.machine(), [])
+OTHER_CPU = {"x86_64": ["--cpu=x86-64-v2"]}.get(PROCESSOR, [])
 OTHER_THREADS = ["--threads=3"]
 CAIRN = os.environ.get("CAIRN", "cairn")
 

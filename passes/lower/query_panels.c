@@ -1,19 +1,23 @@
 // Attention for many queries. A task is a panel of them, one in each lane, so it computes the
 // transposes: K Qᵀ, and Vᵀ times the weights. Keys and values are then left sides, which a tile
 // reads where they lie, and a row's maximum and sum need nothing from other lanes.
-#include "passes/lower/running.h"
+#include "passes/lower/rounded_attention.h"
 #include "support/integer.h"
 
 typedef struct QueryPanel {
   Running *r;
   Builder *b;
   int lanes, width, height;
+  const Multiply *multiply;
+  RoundedKeys rounded; // unless that is FMA
 
   Index head;               // of the current task
   const Dim *first, *count; // its queries
   // Each has rows of `width`.
   Value *queries, *weights, *mixed;
   Value *largest, *sums, *fading;
+  Rounded rounded_queries;
+  const Dim *first_key; // of the head, among the rounded ones
 } QueryPanel;
 
 /// results[row] = results[row] * fading + Σ left[step][row] * right[step]
@@ -21,6 +25,11 @@ typedef struct Product {
   Value *left, *right, *results;
   Range rows, steps;
   bool accumulates;
+
+  // If it is rounded, the sides are buffers of pairs, and the steps count those.
+  const Dim *left_offset;
+  int64_t row_stride, step_stride;
+  Value *row_units, *column_units; // the first only if it does not accumulate
 } Product;
 
 static Index at_row(const QueryPanel *p, const Dim *row, const Dim *column) {
@@ -33,6 +42,29 @@ static Index row_of(const QueryPanel *p, const Dim *lane) {
 
 // --- Products
 
+static Value *load_left(const QueryPanel *p, const Product *t, const Dim *step, const Dim *row) {
+  if (!t->column_units) return element(p->r->l, t->left, shape_join(p->head, SHAPE(step, row)));
+  const Dim *at = dim_add(dim_mul_int(step, t->step_stride), dim_mul_int(row, t->row_stride));
+  return load(p->b, t->left, SHAPE(dim_add(t->left_offset, at)));
+}
+
+static Value *faded(const QueryPanel *p, const Product *t, Index place, const Dim *column) {
+  Builder *b = p->b;
+  if (!t->accumulates) return constant_real(b, scalar_type(b->ctx, F32), 0);
+  Value *sum = load(b, t->results, place);
+  return binary(b, OP_MUL, sum, load(b, p->fading, SHAPE(column)));
+}
+
+static Value *scaled(const QueryPanel *p, const Product *t, Value *sum, const Dim *row, Index place,
+                     const Dim *column) {
+  Builder *b = p->b;
+  Value *unit = load(b, t->column_units, SHAPE(column));
+  sum = cast(b, sum, F32);
+  if (t->accumulates) return multiply_add(b, sum, unit, faded(p, t, place, column));
+  sum = binary(b, OP_MUL, sum, unit);
+  return binary(b, OP_MUL, sum, load(b, t->row_units, SHAPE(dim_add(p->first_key, row))));
+}
+
 /// Rows past the end repeat the last, into room that the results have for them.
 static void emit_tile(const QueryPanel *p, Product t, const Dim *top, int vectors) {
   Builder *b = p->b;
@@ -41,7 +73,8 @@ static void emit_tile(const QueryPanel *p, Product t, const Dim *top, int vector
     const Dim *row =
         dim_min(dim_add(t.rows.begin, dim_add_int(top, k)), dim_add_int(t.rows.end, -1));
     PUSH(b->ctx->arena, rows,
-         name_dim(b, "row", row, number(b, 0), dim_add_int(size_of(t.left, -1), -1)));
+         name_dim(b, "row", row, number(b, 0),
+                  dim_add_int(t.accumulates ? t.rows.end : p->r->key_count, -1)));
   }
   For lane = begin_count(b, LOOP_VECTOR, number(b, p->lanes));
   for (int v = 0; v < vectors; v++)
@@ -49,26 +82,26 @@ static void emit_tile(const QueryPanel *p, Product t, const Dim *top, int vector
   Values sums = {0}, right = {0};
   for (int k = 0; k < p->height * vectors; k++) {
     const Dim *column = columns.items[k % vectors];
-    Value *sum = t.accumulates
-                     ? load(b, t.results, at_row(p, dim_add_int(top, k / vectors), column))
-                     : constant_real(b, scalar_type(b->ctx, F32), 0);
-    if (t.accumulates) sum = binary(b, OP_MUL, sum, load(b, p->fading, SHAPE(column)));
-    PUSH(b->ctx->arena, sums, sum);
+    Index place = at_row(p, dim_add_int(top, k / vectors), column);
+    PUSH(b->ctx->arena, sums,
+         t.column_units ? constant_int(b, scalar_type(b->ctx, I32), 0)
+                        : faded(p, &t, place, column));
   }
 
   For step = begin_for(b, LOOP_SERIAL, number(b, 0), dim_sub(t.steps.end, t.steps.begin), sums);
   FOR_EACH (column, columns)
     PUSH(b->ctx->arena, right, load(b, t.right, at_row(p, step.i, column)));
   FOR_EACH (sum, step.carried) {
-    Index at =
-        shape_join(p->head, SHAPE(dim_add(t.steps.begin, step.i), rows.items[sum_at / vectors]));
-    sums.items[sum_at] =
-        multiply_add(b, element(p->r->l, t.left, at), right.items[sum_at % vectors], sum);
+    Value *left = load_left(p, &t, dim_add(t.steps.begin, step.i), rows.items[sum_at / vectors]);
+    sums.items[sum_at] = multiply_with(b, p->multiply, left, right.items[sum_at % vectors], sum);
   }
   sums = end_for(b, step, sums);
-  FOR_EACH (sum, sums)
-    store(b, sum, t.results,
-          at_row(p, dim_add_int(top, sum_at / vectors), columns.items[sum_at % vectors]));
+  FOR_EACH (sum, sums) {
+    const Dim *column = columns.items[sum_at % vectors];
+    Index place = at_row(p, dim_add_int(top, sum_at / vectors), column);
+    store(b, t.column_units ? scaled(p, &t, sum, rows.items[sum_at / vectors], place, column) : sum,
+          t.results, place);
+  }
   end_for(b, lane, NO_VALUES);
 }
 
@@ -107,13 +140,16 @@ static void begin_panel(QueryPanel *p) {
   p->fading = filled_rows(p, 1, none.sum);
   p->mixed = filled_rows(p, round_up(r->value_size, p->height), none.sum);
   p->queries = filled_rows(p, r->key_size, none.sum);
-  p->weights = alloc_buffer(
-      b, F32, SHAPE(number(b, round_up(r->l->schedule.key_block, p->height) * p->width)));
+  int64_t keys = round_up(r->l->schedule.key_block, p->height);
+  // Rounding reads the lanes that have no query too.
+  p->weights = p->multiply == &FMA ? alloc_buffer(b, F32, SHAPE(number(b, keys * p->width)))
+                                   : filled_rows(p, keys + 1, none.sum);
   Nest nest = begin_nest(b, LOOP_INDEPENDENT, SHAPE(p->count, number(b, r->key_size)), NO_VALUES);
   const Dim *lane = nest.index.at[0], *d = nest.index.at[1];
   store(b, element(r->l, operand(r->first, 0), shape_join(row_of(p, lane), SHAPE(d))), p->queries,
         at_row(p, d, lane));
   end_nest(b, &nest, NO_VALUES);
+  if (p->multiply != &FMA) p->rounded_queries = round_queries(r, p->queries, p->width);
 }
 
 static Totals load_totals(const QueryPanel *p, const Dim *lane) {
@@ -121,18 +157,43 @@ static Totals load_totals(const QueryPanel *p, const Dim *lane) {
   return (Totals){largest, load(p->b, p->sums, SHAPE(lane))};
 }
 
+static Product scoring(const QueryPanel *p, Range keys) {
+  const Running *r = p->r;
+  int64_t steps = r->key_size / multiply_depth(p->multiply);
+  Product t = {operand(r->first, 1), p->queries, p->weights, keys,
+               .steps = {number(p->b, 0), number(p->b, steps)}};
+  if (p->multiply == &FMA) return t;
+  t.left = p->rounded.keys.pairs;
+  t.left_offset = dim_mul_int(p->first_key, steps);
+  t.row_stride = steps;
+  t.step_stride = 1;
+  t.row_units = p->rounded.keys.units;
+  t.right = p->rounded_queries.pairs;
+  t.column_units = p->rounded_queries.units;
+  return t;
+}
+
+static Product mixing(const QueryPanel *p, Range keys) {
+  Running *r = p->r;
+  Range rows = {number(p->b, 0), number(p->b, r->value_size)};
+  Product t = {operand(r->second, 1), p->weights, p->mixed, rows, keys, .accumulates = true};
+  if (p->multiply == &FMA) return t;
+  const Dim *count = dim_sub(keys.end, keys.begin), *first = dim_add(p->first_key, keys.begin);
+  Rounded weights = round_weights(r, p->weights, p->width, count, p->rounded.values.units, first);
+  t.left = p->rounded.values.pairs;
+  t.left_offset = dim_mul_int(dim_floordiv_int(first, 2), r->value_size);
+  t.row_stride = 1;
+  t.step_stride = r->value_size;
+  t.steps = (Range){rows.begin, dim_ceildiv_int(count, 2)};
+  t.right = weights.pairs;
+  t.column_units = weights.units;
+  return t;
+}
+
 static void emit_block(const QueryPanel *p, Range keys) {
   Running *r = p->r;
   Builder *b = p->b;
-  const Dim *zero = number(b, 0);
-  emit_product(p,
-               (Product){operand(r->first, 1),
-                         p->queries,
-                         p->weights,
-                         keys,
-                         {zero, number(b, r->key_size)},
-                         false},
-               p->width / p->lanes);
+  emit_product(p, scoring(p, keys), p->width / p->lanes);
 
   For lane = begin_count(b, LOOP_VECTOR, p->count);
   Totals totals = load_totals(p, lane.i);
@@ -142,14 +203,7 @@ static void emit_block(const QueryPanel *p, Range keys) {
   store(b, totals.sum, p->sums, SHAPE(lane.i));
   end_for(b, lane, NO_VALUES);
 
-  emit_product(p,
-               (Product){operand(r->second, 1),
-                         p->weights,
-                         p->mixed,
-                         {zero, number(b, r->value_size)},
-                         keys,
-                         true},
-               p->width / p->lanes);
+  emit_product(p, mixing(p, keys), p->width / p->lanes);
 }
 
 static void end_panel(const QueryPanel *p) {
@@ -169,7 +223,13 @@ void emit_query_panels(Running *r) {
   Builder *b = &r->l->b;
   const Schedule *s = &r->l->schedule;
   int lanes = target_lanes(r->l->target, F32), last = r->rows.rank - 1;
-  QueryPanel p = {r, b, lanes, (int)s->query_vectors * lanes, .height = (int)s->height};
+  QueryPanel p = {r,
+                  b,
+                  lanes,
+                  (int)s->query_vectors * lanes,
+                  .height = (int)s->height,
+                  .multiply = s->multiply};
+  if (p.multiply != &FMA) p.rounded = round_keys(r);
   Shape tasks = r->rows;
   tasks.at[last] = dim_ceildiv_int(tasks.at[last], p.width);
   For task = begin_count(b, LOOP_PARALLEL, shape_product(b->ctx, tasks));
@@ -180,6 +240,12 @@ void emit_query_panels(Running *r) {
                      number(b, p.width));
   begin_panel(&p);
   Range keys = visible_keys(r, row_of(&p, number(b, 0)), last, p.count);
+  if (p.multiply != &FMA) {
+    Shape heads = shape_slice(tasks, 0, last);
+    p.first_key =
+        dim_mul(linear_offset(b->ctx, p.head, dense_strides(b->ctx, heads)), p.rounded.count);
+    keys = from_even_key(r, keys);
+  }
   For block = begin_key_blocks(r, keys);
   emit_block(&p, block_of_keys(r, keys, block.i));
   end_for(b, block, NO_VALUES);

@@ -1,6 +1,7 @@
 // The schedule `attention`: two matmuls with work on rows between them, (f(Q Kᵀ)) V.
 #include <math.h>
 
+#include "dialect/precision.h"
 #include "ir/remark.h"
 #include "passes/schedule/softmax_rows.h"
 #include "passes/schedule/tile_shape.h"
@@ -89,6 +90,22 @@ static bool are_panels_faster(const Site *site, const Domain *scores, const Sche
   return s->heads > 1 || site->target.vector_bits > 256 || site->given.query_vectors;
 }
 
+/// Rounding the keys and values once pays only if many queries then read them.
+static const Multiply *multiply_for_panels(const Site *site) {
+  enum { FEWEST_QUERIES = 64, SMALLEST_HEAD = 16 };
+  const Op *op = site->op;
+  const Multiply *given = site->given.multiply, *m = find_multiply(site->target, I16, false);
+  if (given && given->left == I16 && given != &FMA) m = given;
+  if (!m || given == &FMA || !precision_allows(precision_of(site->module, op), m)) return &FMA;
+  int64_t size = size_of(operand(op, 0), -1)->constant;
+  bool pays = size >= SMALLEST_HEAD &&
+              typical_size(site->module, size_of(result(op, 0), -2)) >= FEWEST_QUERIES;
+  if (size % 2 == 0 && (pays || given == m)) return m;
+  remark(op, "stays in f32: %s",
+         size % 2 ? "its heads have an odd size" : "its queries are few or small");
+  return &FMA;
+}
+
 static void propose_running(const Site *site, const Op *second, Schedule *s) {
   const Schedule *given = &site->given;
   Domain scores = follow_root(site->op);
@@ -102,14 +119,20 @@ static void propose_running(const Site *site, const Op *second, Schedule *s) {
   s->heads = sharing_heads(site, second);
   SoftmaxRows rows;
   read_softmax_rows(&scores, second, &rows);
-  if (!are_panels_faster(site, &scores, s) || !is_read(operand(site->op, 1)) ||
-      !is_read(operand(second, 1)) ||
-      reads_bias(site->op, rows.scores, scores.variables, scores.variables, 0))
+  if (!is_read(operand(site->op, 1)) || !is_read(operand(second, 1)) ||
+      reads_bias(site->op, rows.scores, scores.variables, scores.variables, 0)) {
+    if (precision_of(site->module, site->op) == PRECISION_INT16)
+      remark(site->op,
+             "stays in f32: it has a bias for each query and key, or computes its keys or values");
     return;
+  }
+  s->multiply = multiply_for_panels(site);
+  if (s->multiply == &FMA && !are_panels_faster(site, &scores, s)) return;
   s->query_vectors = given_or(given->query_vectors, QUERY_VECTORS);
-  int64_t fit = (site->target.registers - 1) / s->query_vectors - 1;
+  int64_t fit = (site->target.registers - s->multiply->spare_registers - 1) / s->query_vectors - 1;
   s->height = max_int(min_int(given_or(given->height, TALLEST), fit), 1);
-  s->key_block = given_or(given->key_block, TILES_OF_KEYS * s->height);
+  s->key_block =
+      round_up(given_or(given->key_block, TILES_OF_KEYS * s->height), multiply_depth(s->multiply));
 }
 
 // --- Candidates

@@ -154,3 +154,17 @@ def test_bf16_without_its_instruction_rounds_only_the_weights():
     compare("y", *Rounded(model, "vdpbf16ps").run({"x": x}), rounded(x) @ rounded(w), 1e-4)
     (y,) = Artifact(model, "--precision=bf16", "--cpu=x86-64-v2").run({"x": x})
     compare("y", y, x @ rounded(w), 1e-4)
+
+
+def test_attention():
+    for node in "Attention(q, k, v)", "Attention<is_causal=1, left_window_size=40>(q, k, v)":
+        model = model_of(
+            f"""(float[b,2,m,32] q, float[b,2,n,32] k, float[b,2,n,21] v) => (float[] y)
+                {{ y = {node} }}""",
+            25,
+        )
+        exact, rounded = Artifact(model), Artifact(model, "--precision=int16", "--poison-memory")
+        for batch, queries, keys in (2, 67, 301), (1, 130, 130), (1, 9, 2):
+            feed = {"q": noise(batch, 2, queries, 32), "k": noise(batch, 2, keys, 32, seed=1)}
+            feed["v"] = (noise(batch, 2, keys, 21) + 1) * np.float32(1e20)
+            require_rounded(*rounded.run(feed), *exact.run(feed), 5e-4)

@@ -81,6 +81,8 @@ def contestants(estimator: Any, folder: Path) -> Iterator[tuple[str, Predict]]:
         leaves.compile(cache=f"{stem}.o", use_fp64=False)
         yield "lleaves", lambda x: leaves.predict(x, n_jobs=THREADS if len(x) > 500 else 1)
 
+    if isinstance(estimator, ensemble.RandomForestClassifier):
+        return  # gcc takes too long over TL2cgen's code for it
     if not Path(f"{stem}.so").exists():
         tl2cgen.export_lib(trees, "gcc", f"{stem}.so", {"parallel_comp": 16, "quantize": 1})
     predictor = tl2cgen.Predictor(f"{stem}.so", nthread=THREADS)

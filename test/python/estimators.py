@@ -107,7 +107,6 @@ def test_classifiers():
             make("CalibratedClassifierCV", tree, cv=2, method="isotonic"),
             make("GridSearchCV", linear, {"C": [1, 2]}, cv=2),
             make("LinearDiscriminantAnalysis", n_components=1),
-            make("OneVsOneClassifier", linear),
             make("OneVsRestClassifier", tree),
             make("QuadraticDiscriminantAnalysis", reg_param=0.1),
             make("RadiusNeighborsClassifier", radius=99),
@@ -117,6 +116,7 @@ def test_classifiers():
             make("VotingClassifier", pair, voting="soft", flatten_transform=False),
         ]
         each(others, y=y)
+    each([make("OneVsOneClassifier", linear)], y=CLASSES)  # its converter takes no strings
     each([make("GaussianProcessClassifier", optimizer=None)], np.float64(X), CLASSES % 2)
     several = [make("MultiOutputClassifier", tree), make("RandomForestClassifier")]
     each(several, y=np.c_[CLASSES, CLASSES % 2], options={"zipmap": False})

@@ -8,7 +8,7 @@
 
 #include <stdint.h>
 
-#if defined(__GNUC__) && !defined(CAIRN_API)
+#if defined(__GNUC__) && !defined(_WIN32) && !defined(CAIRN_API)
 #define CAIRN_API __attribute__((visibility("default")))
 #elif !defined(CAIRN_API)
 #define CAIRN_API

@@ -92,19 +92,21 @@ static Ops lower(cairn_module *module, const Kind *kind) {
   return kind ? lower_for(module, kind, targets_for(&module->options, kind)) : (Ops){0};
 }
 
-static const Artifact *create_artifact(const cairn_module *module, Ops modules, int64_t most_inside,
-                                       const char *weights_file) {
+static const Artifact *create_artifact(const cairn_module *module, const Kind *kind, Ops modules,
+                                       int64_t most_inside, const char *weights_file) {
   const cairn_options *options = &module->options;
   if (options->manager.progress)
     options->manager.progress("making code", options->manager.progress_data);
   Stopwatch start = start_stopwatch();
-  const Artifact *artifact = artifact_create(options->ctx, (Recipe){.modules = modules,
-                                                                    .name = options->name,
-                                                                    .options = options->record,
-                                                                    .source = module->source,
-                                                                    .most_inside = most_inside,
-                                                                    .weights_file = weights_file,
-                                                                    .perf_map = options->perf_map});
+  const Artifact *artifact =
+      artifact_create(options->ctx, (Recipe){.modules = modules,
+                                             .name = options->name,
+                                             .options = options->record,
+                                             .source = module->source,
+                                             .most_inside = most_inside,
+                                             .weights_file = weights_file,
+                                             .is_shared = kind->emit == llvm_emit_shared,
+                                             .perf_map = options->perf_map});
   log_stage(&options->manager, options->ctx, start, "weights");
   return artifact;
 }
@@ -125,7 +127,7 @@ static bool write_artifact(const cairn_module *module, const Kind *kind, Ops mod
   const char *named = kind->most_inside ? module->options.weights_file : NULL, *weights = named;
   if (!weights && has_neighbours) weights = with_extension(ctx, to.path, ".weights");
   const Artifact *artifact =
-      create_artifact(module, modules,
+      create_artifact(module, kind, modules,
                       named               ? -1
                       : kind->most_inside ? kind->most_inside
                                           : 1 << 30,
@@ -136,7 +138,7 @@ static bool write_artifact(const cairn_module *module, const Kind *kind, Ops mod
                    "the weights are too large to go with the code\n"
                    "  name a file for them with --weights-file");
 
-  FileContents files[3];
+  FileContents files[4];
   int count = 0;
   Stopwatch start = start_stopwatch();
   Blobs code = kind->emit(artifact);
@@ -145,6 +147,9 @@ static bool write_artifact(const cairn_module *module, const Kind *kind, Ops mod
     files[count++] = (FileContents){weights, weights_file_contents(artifact)};
   if (has_neighbours)
     files[count++] = (FileContents){with_extension(ctx, to.path, ".h"), header_contents(artifact)};
+  if (has_neighbours && is_dll(artifact) && !ctx->failed)
+    files[count++] = (FileContents){with_extension(ctx, to.path, ".lib"),
+                                    llvm_emit_import_library(artifact, basename(to.path))};
   if (!check_companions(ctx, files, count, to.path)) return false;
   if (to.path) files[count++] = (FileContents){to.path, code};
   return write_files(ctx, files, count) && (to.path || send_blobs(ctx, code, to.write, to.data));
@@ -178,7 +183,8 @@ cairn_model *cairn_module_compile(cairn_module *module) {
   for (; targets.count > 1 && !llvm_runs_here(targets.items[0]); targets.count--) targets.items++;
   targets.count = targets.count > 0;
   Ops modules = lower_for(module, kind, targets);
-  const Artifact *artifact = modules.count ? create_artifact(module, modules, -1, NULL) : NULL;
+  const Artifact *artifact =
+      modules.count ? create_artifact(module, kind, modules, -1, NULL) : NULL;
   if (!artifact) return NULL;
   Stopwatch start = start_stopwatch();
   cairn_model *model = llvm_jit(artifact);

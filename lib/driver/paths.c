@@ -43,10 +43,18 @@ const char *path_from(Context *ctx, const char *neighbour, const char *path) {
   return text_string(&relative);
 }
 
-/// Both a header and a weights file start with words of their own.
+static bool contains_text(const Blob *file, const char *text) {
+  return memmem(file->bytes, file->size, text, strlen(text));
+}
+
+/// Both a header and a weights file start with words of their own. An import library starts like
+/// any other archive.
 static bool is_of_same_kind(const Blob *old, Blobs contents) {
-  return !old->size ||
-         (old->size >= MAGIC_SIZE && !memcmp(old->bytes, contents.items[0]->bytes, MAGIC_SIZE));
+  if (!old->size) return true;
+  if (old->size < MAGIC_SIZE || memcmp(old->bytes, contents.items[0]->bytes, MAGIC_SIZE) != 0)
+    return false;
+  return memcmp(old->bytes, "!<arch>\n", MAGIC_SIZE) != 0 ||
+         (contains_text(old, "__IMPORT_DESCRIPTOR_") && contains_text(old, "_arena_size"));
 }
 
 bool check_companions(Context *ctx, const FileContents *files, int count, const char *artifact) {

@@ -6,6 +6,3 @@
 /// The two halves of a `cairn_allocator`. They ignore `user`, and a NULL block.
 void *cairn_block_allocate(void *user, uint64_t size);
 void cairn_block_release(void *user, void *block, uint64_t size);
-
-/// Zeroed pages, to be given back with `munmap`. NULL if there are none.
-void *cairn_block_map(uint64_t size);

@@ -14,6 +14,12 @@
 #define HOST "unknown"
 #endif
 
+#ifdef _WIN32
+#define HOST_FORMAT FORMAT_COFF
+#else
+#define HOST_FORMAT FORMAT_ELF
+#endif
+
 typedef struct Feature {
   const char *architectures; // how their triples start
   const char *name;
@@ -118,7 +124,15 @@ bool cairn_cpu_triple_is(const char *triple, const char *architecture) {
   return length == strlen(architecture) && memcmp(triple, architecture, length) == 0;
 }
 
-bool cairn_cpu_runs_triple(const char *triple) { return cairn_cpu_triple_is(triple, HOST); }
+FileFormat cairn_file_format(const char *triple) {
+  if (strstr(triple, "-windows")) return FORMAT_COFF;
+  if (strstr(triple, "-apple-")) return FORMAT_MACH_O;
+  return cairn_cpu_triple_is(triple, "wasm32") ? FORMAT_WASM : FORMAT_ELF;
+}
+
+bool cairn_cpu_runs_triple(const char *triple) {
+  return cairn_cpu_triple_is(triple, HOST) && cairn_file_format(triple) == HOST_FORMAT;
+}
 
 static const Feature *find_feature(const char *triple, const char *item) {
   size_t length = strcspn(item, ",");

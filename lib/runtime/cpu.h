@@ -20,6 +20,10 @@ const char *cairn_cpu_feature_at(const CpuWords *here, int position);
 /// All zeros on a processor that is neither of those.
 CpuWords cairn_cpu_probe(void);
 
+typedef enum FileFormat { FORMAT_ELF, FORMAT_COFF, FORMAT_MACH_O, FORMAT_WASM } FileFormat;
+/// Of the objects and libraries of a normalised triple.
+FileFormat cairn_file_format(const char *triple);
+
 /// Whether the triple starts with this architecture.
 bool cairn_cpu_triple_is(const char *triple, const char *architecture);
 bool cairn_cpu_runs_triple(const char *triple);

@@ -23,6 +23,8 @@
 
 #define DESCRIPTION_MAGIC "CAIRNMDL"
 #define DESCRIPTION_SECTION ".cairn.description"
+#define COFF_DESCRIPTION_SECTION ".cairn" // a DLL's names have at most 8 bytes
+#define MACH_O_DESCRIPTION_SECTION "__cairn"
 #define WEIGHTS_MAGIC "CAIRNWTS"
 #define WEIGHTS_SECTION ".cairn.weights"
 

@@ -175,7 +175,9 @@ static bool copy_out(const Marshaller *m, const cairn_tensor *from, int64_t at, 
   char *end = (char *)to->data + count * size;
   for (size_t i = 0; i < strings; i++) {
     ((char **)to->data)[i] = end;
-    end = stpcpy(end, cairn_strings_text(m->helpers.user, handles[(size_t)at + i])) + 1;
+    const char *text = cairn_strings_text(m->helpers.user, handles[(size_t)at + i]);
+    size_t length = strlen(text) + 1;
+    end = (char *)memcpy(end, text, length) + length;
   }
   return true;
 }

@@ -1,10 +1,11 @@
 #include "runtime/pattern.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
+
+#include "runtime/system.h"
 
 struct Pattern {
   void *library;
@@ -14,11 +15,12 @@ struct Pattern {
   const PCRE2_SIZE *span; // of the last match
 };
 
-#define FUNCTION(pattern, name) ((__typeof__(name##_8) *)dlsym((pattern)->library, #name "_8"))
+#define FUNCTION(pattern, name)                                                                    \
+  ((__typeof__(name##_8) *)cairn_library_find((pattern)->library, #name "_8"))
 
 Pattern *cairn_pattern_create(const char *expression, bool searches) {
   Pattern *p = calloc(1, sizeof *p);
-  if (p) p->library = dlopen("libpcre2-8.so.0", RTLD_NOW | RTLD_LOCAL);
+  if (p) p->library = cairn_library_load_pcre2();
   if (!p || !p->library) {
     free(p);
     return NULL;
@@ -40,7 +42,7 @@ void cairn_pattern_destroy(Pattern *p) {
   if (!p) return;
   FUNCTION(p, pcre2_code_free)(p->code);
   FUNCTION(p, pcre2_match_data_free)(p->data);
-  dlclose(p->library);
+  cairn_library_close(p->library);
   free(p);
 }
 

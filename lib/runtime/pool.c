@@ -8,20 +8,12 @@
 // A thread reads the job only after claiming one of its tasks. The job cannot end before that task
 // is counted as done, so a late worker never mixes two jobs.
 
-#include <limits.h>
-#include <linux/futex.h>
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "cairn/runtime.h"
+#include "runtime/system.h"
 
 enum {
   LINE = 128, // two cache lines, as processors fetch them in pairs
@@ -34,12 +26,12 @@ typedef struct Worker {
   /// The tasks that are left: the first in the low half, and the end in the high half.
   alignas(LINE) _Atomic uint64_t share;
   cairn_pool *pool;
-  pthread_t thread;
+  Thread thread;
 } Worker;
 
 struct cairn_pool {
   int32_t count;
-  pid_t process; // the one that has the threads
+  int64_t process; // the one that has the threads
   atomic_bool stopping;
   alignas(LINE) atomic_bool busy;
   alignas(LINE) atomic_uint epoch; // changes with every job; sleepers wait on it
@@ -80,12 +72,6 @@ static void run_tasks(cairn_pool *pool, int32_t self) {
   if (done) atomic_fetch_sub(&pool->unfinished, done);
 }
 
-static int64_t nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * (int64_t)1000000000 + now.tv_nsec;
-}
-
 /// Spins for some microseconds. True if the word then differs from `value`.
 static bool spin_while(atomic_uint *word, unsigned value) {
   for (int k = 0; k < SPINS_PER_ROUND; k++) {
@@ -97,20 +83,18 @@ static bool spin_while(atomic_uint *word, unsigned value) {
 
 static void await_job(cairn_pool *pool, unsigned seen) {
   if (spin_while(&pool->epoch, seen)) return;
-  for (int64_t end = nanoseconds() + SPIN_NANOSECONDS; nanoseconds() < end;) {
-    sched_yield(); // in case the caller is waiting for this very core
+  for (int64_t end = cairn_nanoseconds() + SPIN_NANOSECONDS; cairn_nanoseconds() < end;) {
+    cairn_thread_yield(); // in case the caller is waiting for this very core
     if (spin_while(&pool->epoch, seen)) return;
   }
   atomic_fetch_add(&pool->sleepers, 1);
-  while (atomic_load(&pool->epoch) == seen)
-    syscall(SYS_futex, &pool->epoch, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
+  while (atomic_load(&pool->epoch) == seen) cairn_wait_on(&pool->epoch, seen);
   atomic_fetch_sub(&pool->sleepers, 1);
 }
 
 static void announce(cairn_pool *pool) {
   atomic_fetch_add(&pool->epoch, 1);
-  if (atomic_load(&pool->sleepers))
-    syscall(SYS_futex, &pool->epoch, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+  if (atomic_load(&pool->sleepers)) cairn_wake_all(&pool->epoch);
 }
 
 /// As a model sets it on the calling thread: a new thread inherits its creator's.
@@ -122,13 +106,13 @@ static void reset_floating_point_mode(void) {
 #endif
 }
 
-static void *work(void *data) {
+static void work(void *data) {
   Worker *self = data;
   cairn_pool *pool = self->pool;
   reset_floating_point_mode();
   for (;;) {
     unsigned seen = atomic_load(&pool->epoch);
-    if (atomic_load(&pool->stopping)) return NULL;
+    if (atomic_load(&pool->stopping)) return;
     run_tasks(pool, (int32_t)(self - pool->workers));
     await_job(pool, seen);
   }
@@ -145,7 +129,7 @@ static void run_job(cairn_pool *pool, uint32_t count) {
   announce(pool);
   run_tasks(pool, 0);
   for (unsigned left; (left = atomic_load(&pool->unfinished));)
-    if (!spin_while(&pool->unfinished, left)) sched_yield();
+    if (!spin_while(&pool->unfinished, left)) cairn_thread_yield();
 }
 
 void cairn_pool_run(void *data, cairn_task *task, void *closure, int64_t count) {
@@ -168,22 +152,18 @@ void cairn_pool_run(void *data, cairn_task *task, void *closure, int64_t count) 
 static void stop_workers(cairn_pool *pool, int32_t started) {
   atomic_store(&pool->stopping, true);
   announce(pool);
-  for (int32_t k = 1; k < started; k++) pthread_join(pool->workers[k].thread, NULL);
+  for (int32_t k = 1; k < started; k++) cairn_thread_join(&pool->workers[k].thread);
 }
 
 /// Returns how many threads there are now, the caller included.
 static int32_t start_workers(cairn_pool *pool) {
-  // The workers inherit this mask, so the program's signals go to its own threads.
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
   int32_t started = 1;
   for (; started < pool->count; started++) {
     Worker *worker = &pool->workers[started];
     worker->pool = pool;
-    if (pthread_create(&worker->thread, NULL, work, worker) != 0) break;
+    worker->thread = (Thread){.work = work, .data = worker};
+    if (!cairn_thread_start(&worker->thread)) break;
   }
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
   return started;
 }
 
@@ -191,21 +171,21 @@ cairn_pool *cairn_pool_create(int32_t workers) {
   if (workers == 0) workers = cairn_default_workers();
   if (workers < 0 || workers > MAX_WORKERS) return NULL;
   size_t size = sizeof(cairn_pool) + (size_t)workers * sizeof(Worker);
-  cairn_pool *pool = aligned_alloc(LINE, size);
+  cairn_pool *pool = cairn_aligned_allocate(LINE, size);
   if (!pool) return NULL;
   memset(pool, 0, size);
   pool->count = workers;
-  pool->process = getpid();
+  pool->process = cairn_process_id();
   int32_t started = start_workers(pool);
   if (started == workers) return pool;
   stop_workers(pool, started);
-  free(pool);
+  cairn_aligned_free(pool);
   return NULL;
 }
 
 void cairn_pool_destroy(cairn_pool *pool) {
-  if (pool && pool->process == getpid()) stop_workers(pool, pool->count);
-  free(pool);
+  if (pool && pool->process == cairn_process_id()) stop_workers(pool, pool->count);
+  cairn_aligned_free(pool);
 }
 
 int32_t cairn_pool_workers(const cairn_pool *pool) { return pool->count; }

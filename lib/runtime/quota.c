@@ -3,6 +3,8 @@
 
 #include "runtime/quota.h"
 
+#ifndef _WIN32
+
 #include <limits.h>
 #include <mntent.h>
 #include <sched.h>
@@ -95,3 +97,5 @@ int32_t cairn_default_workers(void) {
   int32_t quota = cairn_quota_processors("/proc/self/cgroup", "/proc/self/mounts");
   return quota < processors ? quota : processors;
 }
+
+#endif

@@ -3,12 +3,12 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "runtime/block.h"
 #include "runtime/marshal.h"
 #include "runtime/model.h"
 #include "runtime/reason.h"
+#include "runtime/system.h"
 
 struct cairn_runner {
   const cairn_model *model;
@@ -18,7 +18,7 @@ struct cairn_runner {
   uint64_t allocated; // in this call: the runner's own arena, and blocks from the allocator
   StringPool *strings;
   cairn_reason reason;
-  struct timespec last_trace;
+  int64_t last_trace; // in nanoseconds
   cairn_kernel_profile profile[];
 };
 
@@ -136,7 +136,7 @@ static cairn_status run_code(cairn_runner *runner, const cairn_value *inputs, in
     if (outputs[k].tensor.allocated) runner->allocated += outputs[k].tensor.capacity;
   cairn_status status = runner->borrows_arena ? CAIRN_OK : fit_arena(runner, inputs, input_count);
   if (status != CAIRN_OK) return status;
-  if (runner->context.trace) clock_gettime(CLOCK_MONOTONIC, &runner->last_trace);
+  if (runner->context.trace) runner->last_trace = cairn_nanoseconds();
   return finish(runner,
                 runner->model->run(&runner->context, inputs, input_count, outputs, output_count));
 }
@@ -172,11 +172,11 @@ cairn_status cairn_run(cairn_runner *runner, const cairn_value *inputs, int32_t 
 /// A kernel is charged all the time since the one before it ended.
 static void record_kernel(void *user, int32_t kernel, int64_t flops, int64_t bytes) {
   cairn_runner *runner = user;
-  struct timespec then = runner->last_trace, *now = &runner->last_trace;
-  clock_gettime(CLOCK_MONOTONIC, now);
+  int64_t then = runner->last_trace;
+  runner->last_trace = cairn_nanoseconds();
   cairn_kernel_profile *total = &runner->profile[kernel];
   total->calls++;
-  total->seconds += (double)(now->tv_sec - then.tv_sec) + (now->tv_nsec - then.tv_nsec) * 1e-9;
+  total->seconds += (double)(runner->last_trace - then) * 1e-9;
   total->flops += (double)flops;
   total->bytes += (double)bytes;
 }

@@ -1,4 +1,4 @@
-// Finding a section in a little-endian ELF file or a WebAssembly module.
+// Finding a section in little-endian ELF, COFF or Mach-O, or in a WebAssembly module.
 #pragma once
 
 #include <stdbool.h>
@@ -16,7 +16,5 @@ typedef enum SectionSearch {
   SECTION_DAMAGED,
 } SectionSearch;
 
+/// `name` is ELF's. The other formats have names of their own, and for the description alone.
 SectionSearch cairn_section_find(int file, const char *name, Section *section);
-
-/// False unless all the bytes were read.
-bool cairn_read_at(int file, void *bytes, uint64_t size, uint64_t offset);

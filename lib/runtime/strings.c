@@ -1,15 +1,13 @@
 #include "runtime/strings.h"
 
 #include <inttypes.h>
-#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <wchar.h>
-#include <wctype.h>
 
 #include "runtime/pattern.h"
+#include "runtime/system.h"
 
 enum { FAILED = -1, FIRST_CAPACITY = 64, MOST_TO_DROP = 1 << 16 };
 
@@ -25,7 +23,7 @@ struct StringPool {
   size_t count, capacity;
   size_t model_count; // the first are the model's
   size_t *slots;      // twice the capacity: a handle plus one, or 0
-  locale_t locale;
+  void *locale;
 };
 
 // --- The pool
@@ -42,7 +40,7 @@ static size_t *find_slot(const StringPool *pool, const char *text, size_t length
 
 static bool grow(StringPool *pool) {
   size_t capacity = pool->capacity ? 2 * pool->capacity : FIRST_CAPACITY;
-  String *strings = reallocarray(pool->strings, capacity, sizeof *strings);
+  String *strings = realloc(pool->strings, capacity * sizeof *strings);
   if (strings) pool->strings = strings;
   size_t *slots = strings ? calloc(2 * capacity, sizeof *slots) : NULL;
   if (!slots) return false;
@@ -58,8 +56,10 @@ int64_t cairn_strings_add(StringPool *pool, const char *text, size_t length) {
   if (pool->count == pool->capacity && !grow(pool)) return FAILED;
   size_t *slot = find_slot(pool, text, length);
   if (!*slot) {
-    char *copy = strndup(text, length);
+    char *copy = malloc(length + 1);
     if (!copy) return FAILED;
+    memcpy(copy, text, length);
+    copy[length] = 0;
     pool->strings[pool->count] = (String){.text = copy, .length = length};
     *slot = ++pool->count;
   }
@@ -77,8 +77,7 @@ const char *cairn_strings_text(const StringPool *pool, int64_t handle) {
 StringPool *cairn_strings_create(const cairn_description *description) {
   StringPool *pool = calloc(1, sizeof *pool);
   if (!pool) return NULL;
-  pool->locale = newlocale(LC_ALL_MASK, "C.UTF-8", NULL);
-  if (!pool->locale) pool->locale = newlocale(LC_ALL_MASK, "C", NULL);
+  pool->locale = cairn_locale_create();
   bool ok = pool->locale && cairn_strings_add(pool, "", 0) >= 0;
   for (int k = 0; ok && k < description->string_count; k++)
     ok = cairn_strings_add(pool, description->strings[k], strlen(description->strings[k])) >= 0;
@@ -111,7 +110,7 @@ StringPool *cairn_strings_end_call(StringPool *pool) {
 void cairn_strings_destroy(StringPool *pool) {
   if (!pool) return;
   for (size_t k = 0; k < pool->count; k++) release(&pool->strings[k]);
-  if (pool->locale) freelocale(pool->locale);
+  if (pool->locale) cairn_locale_destroy(pool->locale);
   free(pool->strings);
   free(pool->slots);
   free(pool);
@@ -131,20 +130,11 @@ static char *joined(const String *s, const String *t) {
 }
 
 /// Bytes that are no UTF-8 stay as they are.
-static char *with_case(const String *s, wint_t (*change)(wint_t)) {
-  char *text = calloc(s->length + 1, MB_CUR_MAX), *end = text;
+static char *with_case(const String *s, bool to_upper) {
+  char *text = calloc(s->length + 1, LONGEST_LETTER), *end = text;
   for (size_t at = 0; text && at < s->length;) {
-    if ((unsigned char)s->text[at] < 0x80) {
-      *end++ = (char)change((wint_t)s->text[at++]);
-      continue;
-    }
-    wchar_t letter;
-    size_t left = s->length - at, used = mbrtowc(&letter, s->text + at, left, &(mbstate_t){0});
-    if (used > left) {
-      *end++ = s->text[at++];
-      continue;
-    }
-    end += wcrtomb(end, (wchar_t)change((wint_t)letter), &(mbstate_t){0});
+    size_t used = cairn_change_case(s->text + at, s->length - at, to_upper, &end);
+    if (!used) *end++ = s->text[at++];
     at += used;
   }
   return text;
@@ -175,6 +165,9 @@ static int64_t search(String *s, String *t, int64_t from) {
   s->is_utf8 |= from <= 0;
   return (int64_t)((uint64_t)span[!found] << 32 | span[1]);
 }
+
+/// On Windows the locale is the program's, and may have a decimal comma.
+static bool has_decimal_point(void) { return strtod(".5", NULL) > 0; }
 
 /// A float gets the fewest digits that give it back.
 static int64_t of_number(StringPool *pool, int64_t bits, int64_t dtype) {
@@ -220,15 +213,15 @@ static int64_t help(StringPool *pool, int32_t helper, int64_t first, int64_t sec
   size_t begin = clamped(s, second), end = clamped(s, third);
   switch (helper) {
   case CAIRN_JOIN: return add_and_free(pool, joined(s, t));
-  case CAIRN_LOWER: return add_and_free(pool, with_case(s, towlower));
-  case CAIRN_UPPER: return add_and_free(pool, with_case(s, towupper));
+  case CAIRN_LOWER: return add_and_free(pool, with_case(s, false));
+  case CAIRN_UPPER: return add_and_free(pool, with_case(s, true));
   case CAIRN_MATCHES: return match(s, t);
   case CAIRN_SLICE: return cairn_strings_add(pool, s->text + begin, end > begin ? end - begin : 0);
   case CAIRN_LENGTH: return (int64_t)s->length;
   case CAIRN_BYTE: return second < 0 ? 0 : (unsigned char)s->text[begin];
   case CAIRN_FIND: return find(s, t, third);
-  case CAIRN_OF_NUMBER: return of_number(pool, first, second);
-  case CAIRN_IS_NUMBER: return is_number(s);
+  case CAIRN_OF_NUMBER: return has_decimal_point() ? of_number(pool, first, second) : FAILED;
+  case CAIRN_IS_NUMBER: return has_decimal_point() ? is_number(s) : FAILED;
   case CAIRN_TO_NUMBER: return to_number(s, second);
   case CAIRN_SEARCH: return search(s, t, third);
   default: return FAILED;
@@ -237,8 +230,8 @@ static int64_t help(StringPool *pool, int32_t helper, int64_t first, int64_t sec
 
 int64_t cairn_strings_help(void *pool, int32_t helper, int64_t first, int64_t second,
                            int64_t third) {
-  locale_t outer = uselocale(((StringPool *)pool)->locale);
+  void *outer = cairn_locale_use(((StringPool *)pool)->locale);
   int64_t answer = help(pool, helper, first, second, third);
-  uselocale(outer);
+  cairn_locale_use(outer);
   return answer;
 }

@@ -3,26 +3,22 @@
 #include "runtime/weights.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "runtime/checksum.h"
 #include "runtime/format.h"
 #include "runtime/reason.h"
-#include "runtime/section.h"
+#include "runtime/system.h"
 
 static int open_beside(const char *neighbour, const char *name) {
-  const char *slash = strrchr(neighbour, '/');
+  const char *base = neighbour;
+  for (const char *slash; (slash = strpbrk(base, FOLDER_SEPARATORS));) base = slash + 1;
   char *path;
-  if (asprintf(&path, "%.*s%s", slash ? (int)(slash + 1 - neighbour) : 0, neighbour, name) < 0)
-    return -1;
-  int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), cause = errno;
+  if (asprintf(&path, "%.*s%s", (int)(base - neighbour), neighbour, name) < 0) return -1;
+  int file = cairn_file_open(path), cause = errno;
   free(path);
   errno = cause;
   return file;
@@ -31,15 +27,14 @@ static int open_beside(const char *neighbour, const char *name) {
 /// The artifact may be reached through a link, and the two files may have been moved into one
 /// folder.
 static int open_weights(const char *artifact_path, const char *name) {
-  char *real = realpath(artifact_path, NULL);
+  char *real = cairn_real_path(artifact_path);
   const char *slash = strrchr(name, '/');
-  int file = open_beside(real ? real : artifact_path, name), cause = errno;
+  int file = open_beside(real ? real : artifact_path, name);
+  if (file < 0 && errno == ENOENT) file = open_beside(artifact_path, slash ? slash + 1 : name);
+  int cause = errno;
   free(real);
-  if (file >= 0 || cause != ENOENT) {
-    errno = cause;
-    return file;
-  }
-  return open_beside(artifact_path, slash ? slash + 1 : name);
+  errno = cause;
+  return file;
 }
 
 static bool check_file(int file, const cairn_description *description, cairn_reason *why) {
@@ -47,10 +42,10 @@ static bool check_file(int file, const cairn_description *description, cairn_rea
     char magic[MAGIC_SIZE];
     uint64_t stamp;
   } header;
-  struct stat status;
+  uint64_t found;
   const char *name = description->weights_file;
   uint64_t size = WEIGHTS_HEADER_SIZE + description->weight_bytes;
-  if (fstat(file, &status) != 0 || !cairn_read_at(file, &header, sizeof header, 0) ||
+  if (!cairn_file_size(file, &found) || !cairn_read_at(file, &header, sizeof header, 0) ||
       memcmp(header.magic, WEIGHTS_MAGIC, MAGIC_SIZE) != 0)
     return cairn_explain(why, "its weights file '%s' is cut short, or is no weights file", name);
   if (header.stamp != description->weights_stamp)
@@ -58,10 +53,9 @@ static bool check_file(int file, const cairn_description *description, cairn_rea
                          "its weights file '%s' is from another compile\n"
                          "  use the two files that one `cairn compile` wrote",
                          name);
-  if ((uint64_t)status.st_size == size) return true;
+  if (found == size) return true;
   return cairn_explain(why, "its weights file '%s' is %s: it has %" PRIu64 " bytes, not %" PRIu64,
-                       name, (uint64_t)status.st_size < size ? "cut short" : "too long",
-                       (uint64_t)status.st_size, size);
+                       name, found < size ? "cut short" : "too long", found, size);
 }
 
 bool cairn_weights_map(cairn_model *model, const char *artifact_path, cairn_reason *why) {
@@ -73,13 +67,11 @@ bool cairn_weights_map(cairn_model *model, const char *artifact_path, cairn_reas
                          errno == ENOENT ? "" : strerror(errno));
   if (check_file(file, model->description, why)) {
     model->weights_size = WEIGHTS_HEADER_SIZE + model->description->weight_bytes;
-    void *start = mmap(NULL, model->weights_size, PROT_READ, MAP_SHARED, file, 0);
-    if (start == MAP_FAILED)
+    model->weights = cairn_map_file(file, model->weights_size);
+    if (!model->weights)
       cairn_explain(why, "its weights file '%s' cannot be mapped: %s", name, strerror(errno));
-    else
-      model->weights = start;
   }
-  close(file);
+  cairn_file_close(file);
   return model->weights;
 }
 

@@ -5,9 +5,18 @@
 #include <string.h>
 
 #include "cairn/abi.h"
+#include "dialect/target.h"
 #include "runtime/checksum.h"
 #include "runtime/format.h"
 #include "support/integer.h"
+
+FileFormat format_of(const Artifact *artifact) {
+  return cairn_file_format(target_of(artifact->variants.items[0]->module).triple);
+}
+
+bool is_dll(const Artifact *artifact) {
+  return artifact->recipe.is_shared && format_of(artifact) == FORMAT_COFF;
+}
 
 const char *export_symbol(const Artifact *artifact, const char *suffix) {
   return arena_printf(artifact->ctx->arena, "%s_%s", artifact->name, suffix);

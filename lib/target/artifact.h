@@ -3,6 +3,7 @@
 // `offset`, in order, with zeros between them.
 #pragma once
 
+#include "runtime/cpu.h"
 #include "target/externals.h"
 
 typedef struct Recipe {
@@ -15,6 +16,7 @@ typedef struct Recipe {
   /// context. -1 keeps all apart.
   int64_t most_inside;
   const char *weights_file; // what the loader then looks for; NULL if there will be no file
+  bool is_shared;           // whether it becomes a shared library
   bool perf_map;            // whether code in memory gets names for `perf`
 } Recipe;
 
@@ -38,6 +40,9 @@ struct Artifact {
 
 /// NULL, with a failure, unless the modules are ready to be translated.
 const Artifact *artifact_create(Context *ctx, Recipe recipe);
+
+FileFormat format_of(const Artifact *artifact);
+bool is_dll(const Artifact *artifact);
 
 /// NAME_`suffix`.
 const char *export_symbol(const Artifact *artifact, const char *suffix);

@@ -96,9 +96,10 @@ static void print_declarations(Text *out, const Artifact *artifact, size_t descr
               "/// The size of the arena that a run on inputs of these shapes needs.\n"
               "CAIRN_API cairn_arena_size_function %s_arena_size;\n"
               "/// For the runtime library's `cairn_description_parse` and `cairn_error_text`.\n"
-              "CAIRN_API extern const unsigned char %s_description[%zu];\n\n"
+              "%s extern const unsigned char %s_description[%zu];\n\n"
               "#ifdef __cplusplus\n}\n#endif\n",
-              name, name, name, description_size);
+              name, name, is_dll(artifact) ? "__declspec(dllimport)" : "CAIRN_API", name,
+              description_size);
 }
 
 static void print_header(Text *out, const Artifact *artifact, const cairn_description *d,

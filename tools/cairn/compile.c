@@ -13,7 +13,8 @@
 typedef struct Output {
   const char *kind;
   const char *path; // NULL for standard output
-  bool is_partial;  // IR from the middle of the pipeline, whatever the kind
+  bool for_windows;
+  bool is_partial; // IR from the middle of the pipeline, whatever the kind
 } Output;
 
 static bool is_kind(const Output *output, const char *kind) {
@@ -34,8 +35,8 @@ static bool check_kind(const char *kind, Problem *problem) {
 }
 
 static Label extension_for(const Output *output) {
-  if (is_kind(output, "shared")) return label(".so");
-  if (is_kind(output, "object")) return label(".o");
+  if (is_kind(output, "shared")) return label(output->for_windows ? ".dll" : ".so");
+  if (is_kind(output, "object")) return label(output->for_windows ? ".obj" : ".o");
   if (is_kind(output, "c")) return label(".c");
   if (is_kind(output, "asm")) return label(".s");
   if (is_kind(output, "llvm")) return label(".ll");
@@ -77,6 +78,7 @@ static void print_closing_line(const Output *output, const Arguments *arguments)
   if (!output->path || stat(output->path, &status) || !S_ISREG(status.st_mode)) return;
   Label path = shell_label(output->path);
   fprintf(stderr, "wrote %s (%s)", path.text, bytes_label((uint64_t)status.st_size).text);
+  if (is_kind(output, "shared") && output->for_windows) fputs(", its import library", stderr);
   if (is_kind(output, "shared") || is_kind(output, "object") || is_kind(output, "c"))
     fputs(" and its header", stderr);
   if (is_kind(output, "shared") && !option_given(arguments, "target"))
@@ -89,7 +91,9 @@ static void print_closing_line(const Output *output, const Arguments *arguments)
 }
 
 static bool compile(const Arguments *arguments, Problem *problem) {
+  const char *target = option_value(arguments, "target", "");
   Output output = {.kind = option_value(arguments, "emit", "shared"),
+                   .for_windows = strstr(target, "-windows") || strstr(target, "-mingw"),
                    .is_partial = option_given(arguments, "stop-after")};
   if (!check_kind(output.kind, problem)) return false;
   if (is_artifact(arguments->path))

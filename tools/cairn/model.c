@@ -19,8 +19,12 @@ bool is_artifact(const char *path) {
   FILE *file = fopen(path, "rb");
   if (!file) return false;
   char magic[4];
-  bool is_code = fread(magic, sizeof magic, 1, file) &&
-                 (!memcmp(magic, "\177ELF", sizeof magic) || !memcmp(magic, "\0asm", sizeof magic));
+  // ELF, WebAssembly, Mach-O, a DLL, and an object for Windows.
+  bool is_code =
+      fread(magic, sizeof magic, 1, file) &&
+      (!memcmp(magic, "\177ELF", sizeof magic) || !memcmp(magic, "\0asm", sizeof magic) ||
+       !memcmp(magic, "\xcf\xfa\xed\xfe", sizeof magic) || !memcmp(magic, "MZ", 2) ||
+       !memcmp(magic, "\x64\x86", 2));
   (void)fclose(file);
   return is_code;
 }

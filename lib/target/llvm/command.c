@@ -29,13 +29,17 @@ static const char *temporary_path(Command *command, const char *name) {
   return path;
 }
 
-void add_file(Command *command, const char *name, const void *bytes, size_t size) {
+void write_input(Command *command, const char *name, const void *bytes, size_t size) {
   if (command->ctx->failed) return;
   const char *path = temporary_path(command, name);
   FILE *file = fopen(path, "we");
   bool written = file && fwrite(bytes, 1, size, file) == size;
   if ((file && fclose(file) != 0) || !written)
     fail(command->ctx, NULL, "cannot write '%s': %s", path, strerror(errno));
+}
+
+void add_file(Command *command, const char *name, const void *bytes, size_t size) {
+  write_input(command, name, bytes, size);
   add_words(command, WORDS(name));
 }
 

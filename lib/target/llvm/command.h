@@ -15,7 +15,8 @@ typedef struct Command {
 /// After a failure, here or later, the functions below do nothing.
 Command begin_command(Context *ctx);
 void add_words(Command *command, Texts words);
-/// Writes a file, and adds its name to the words.
+void write_input(Command *command, const char *name, const void *bytes, size_t size);
+/// The same, and adds the file's name to the words.
 void add_file(Command *command, const char *name, const void *bytes, size_t size);
 /// Runs the program, which must write the file "out", and returns that file's path. `title` is such
 /// as "the linker", and `advice` is for when the program is missing.

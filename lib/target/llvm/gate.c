@@ -12,6 +12,7 @@
 #include "runtime/format.h"
 #include "target/llvm/machine.h"
 #include "target/llvm/translate.h"
+#include "target/llvm/windows.h"
 #include "variants.ll.text"
 #include "x86.ll.text"
 
@@ -90,7 +91,7 @@ static void reserve_weights(const Artifact *artifact, LLVMModuleRef module) {
   LLVMSetModuleInlineAsm2(module, assembly, strlen(assembly));
 }
 
-/// WebAssembly has no section without bytes.
+/// Only ELF's linker leaves such a hole.
 static void copy_weights(const Artifact *artifact, LLVMModuleRef module) {
   const Blob *all = blob_allocate(artifact->ctx, NULL, artifact->weight_bytes);
   if (!all) return;
@@ -104,11 +105,17 @@ static void copy_weights(const Artifact *artifact, LLVMModuleRef module) {
 }
 
 void add_data(const Artifact *artifact, LLVMModuleRef module) {
-  bool is_wasm = family_in(artifact) == FAMILY_WASM;
+  static const char *const sections[] = {[FORMAT_ELF] = DESCRIPTION_SECTION,
+                                         [FORMAT_COFF] = COFF_DESCRIPTION_SECTION,
+                                         [FORMAT_MACH_O] = ("__TEXT," MACH_O_DESCRIPTION_SECTION),
+                                         [FORMAT_WASM] = NULL};
+  FileFormat format = format_of(artifact);
   Text bytes = describe_artifact(artifact);
   LLVMValueRef description =
       add_bytes(module, export_symbol(artifact, "description"), bytes.chars, bytes.length);
   LLVMSetAlignment(description, 1);
-  if (!is_wasm) LLVMSetSection(description, DESCRIPTION_SECTION);
-  if (!artifact->weights_apart) (is_wasm ? copy_weights : reserve_weights)(artifact, module);
+  if (sections[format]) LLVMSetSection(description, sections[format]);
+  if (format == FORMAT_COFF) add_stack_probe(artifact, module);
+  if (!artifact->weights_apart)
+    (format == FORMAT_ELF ? reserve_weights : copy_weights)(artifact, module);
 }

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/block.h"
 #include "runtime/format.h"
 #include "runtime/model.h"
+#include "runtime/system.h"
 #include "target/llvm/fatal.h"
 #include "target/llvm/llvm.h"
 #include "target/llvm/machine.h"
@@ -40,7 +40,7 @@ static void ignore_error(void *unused, LLVMErrorRef error) {
 
 static void copy_weights(const Artifact *artifact, cairn_model *model) {
   model->weights_size = WEIGHTS_HEADER_SIZE + artifact->weight_bytes;
-  model->weights = cairn_block_map(model->weights_size);
+  model->weights = cairn_map_pages(model->weights_size);
   if (!model->weights) {
     fail(artifact->ctx, NULL, "out of memory for the model's weights");
     return;

@@ -12,6 +12,7 @@
 #include "target/llvm/command.h"
 #include "target/llvm/library.h"
 #include "target/llvm/machine.h"
+#include "target/llvm/windows.h"
 
 /// A library with nothing in it makes the output ask for that name, and for no version. So an
 /// artifact depends neither on this machine's libraries nor on having the target's at hand.
@@ -58,6 +59,8 @@ static Linked read_output(Context *ctx, const char *path, bool has_hole) {
 
 Linked link_objects(const Artifact *artifact, Blobs objects, bool shared) {
   Context *ctx = artifact->ctx;
+  if (is_one_unit(artifact)) return (Linked){.file = objects.items[0]};
+  if (is_dll(artifact)) return (Linked){.file = link_dll(artifact, objects)};
   Command command = begin_command(ctx);
   DEFER(end_command, &command);
   Family family = family_of(target_of(artifact->variants.items[0]->module));

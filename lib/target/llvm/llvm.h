@@ -20,6 +20,8 @@ cairn_model *llvm_jit(const Artifact *artifact);
 /// These return the contents of a file, which point into the weights' own blobs.
 Blobs llvm_emit_shared(const Artifact *artifact);
 Blobs llvm_emit_object(const Artifact *artifact);
+/// What a program links with to use a DLL that has this file name.
+Blobs llvm_emit_import_library(const Artifact *artifact, const char *dll);
 
 /// The first variant's functions alone, for reading.
 Blobs llvm_emit_assembly(const Artifact *artifact);

@@ -30,7 +30,10 @@ typedef struct Architecture {
 
 static const Architecture architectures[] = {
     {"x86_64", FAMILY_X86, 64, ELF_SYSTEMS, "-linux-gnu"},
+    {"x86_64", FAMILY_X86, 64, " -pc-windows-msvc -pc-windows-gnu -w64-windows-gnu ",
+     "-pc-windows-msvc"},
     {"aarch64", FAMILY_AARCH64, 64, ELF_SYSTEMS, "-linux-gnu"},
+    {"aarch64", FAMILY_AARCH64, 64, " -apple-macos -apple-macosx -apple-ios ", "-apple-macos"},
     {"wasm32", FAMILY_WASM, 32,
      "  -unknown-unknown -unknown-wasi -unknown-wasip1 -unknown-emscripten ", ""},
     {"thumbv7m", FAMILY_CORTEX_M, 32, " -unknown-none-eabi ", "-none-eabi"},
@@ -62,9 +65,29 @@ static const char *take_message(Context *ctx, char *message) {
   return arena_copy_text(ctx->arena, message, strlen(message));
 }
 
+/// Apple's triples end with the oldest version of the system that may run the code.
+static int version_at(const char *triple) {
+  int at = (int)strlen(triple);
+  while (cairn_file_format(triple) == FORMAT_MACH_O && strchr("0123456789.", triple[at - 1])) at--;
+  return at;
+}
+
+/// Apple has other names for AArch64 and for macOS, and its linker wants a version.
+static const char *normalise_triple(Context *ctx, const char *given) {
+  const char *triple = take_message(ctx, LLVMNormalizeTargetTriple(given));
+  if (cairn_file_format(triple) != FORMAT_MACH_O) return triple;
+  if (cairn_cpu_triple_is(triple, "arm64"))
+    triple = arena_printf(ctx->arena, "aarch64%s", strchr(triple, '-'));
+  if (strcmp(triple, "aarch64-apple-darwin") == 0) triple = "aarch64-apple-macos";
+  if (triple[version_at(triple)]) return triple;
+  return arena_printf(ctx->arena, "%s%s", triple, strstr(triple, "-ios") ? "14.0" : "11.0");
+}
+
 /// NULL for a triple that Cairn does not compile for.
 static const Architecture *find_architecture(Context *ctx, const char *triple) {
-  const char *system = arena_printf(ctx->arena, " %s ", triple + strcspn(triple, "-"));
+  int start = (int)strcspn(triple, "-");
+  const char *system =
+      arena_printf(ctx->arena, " %.*s ", version_at(triple) - start, triple + start);
   for (int k = 0; k < COUNT_OF(architectures); k++)
     if (cairn_cpu_triple_is(triple, architectures[k].name) && !strchr(triple, ' ') &&
         strstr(architectures[k].systems, system))
@@ -110,6 +133,7 @@ static void describe_host(Context *ctx, Target *target) {
 
 static bool describe_cpu(Context *ctx, const char *triple, const char *name, Target *target) {
   if (name && strcmp(name, "native") == 0) name = NULL;
+  if (!name && strstr(triple, "-apple-macos")) name = "apple-m1"; // the oldest that runs it
   const Processor *cpu = find_cpu(triple, name);
   if (!cpu && name && name[0] == 'v')
     cpu = find_cpu(triple, arena_printf(ctx->arena, "x86-64-%s", name));
@@ -149,7 +173,7 @@ Targets llvm_find_targets(Context *ctx, const char *triple, const char *names) {
   if (!need_llvm(ctx)) return (Targets){0};
   USING_LLVM;
   const char *given = triple ? triple : HOST_TRIPLE;
-  triple = take_message(ctx, LLVMNormalizeTargetTriple(given));
+  triple = normalise_triple(ctx, given);
   const Architecture *architecture = find_architecture(ctx, triple);
   if (!architecture) refuse_triple(ctx, FAULT_USAGE, given);
   Targets targets = {0};

@@ -36,6 +36,11 @@ static Blobs emit_binary(const Artifact *artifact, bool shared) {
             target_of(module).triple);
     return file;
   }
+  if (shared && format_of(artifact) == FORMAT_MACH_O) {
+    fail_as(ctx, FAULT_USAGE, NULL, "a library for %s needs Apple's linker\n  try: --emit object",
+            target_of(module).triple);
+    return file;
+  }
   Blobs objects = compile_units(artifact, PRODUCT_OBJECTS);
   Linked linked = objects.count ? link_objects(artifact, objects, shared) : (Linked){0};
   if (!linked.file) return file;

@@ -4,7 +4,10 @@
 #include "target/llvm/unit.h"
 
 #include <llvm-c/Analysis.h>
+#include <llvm-c/BitReader.h>
+#include <llvm-c/BitWriter.h>
 #include <llvm-c/IRReader.h>
+#include <llvm-c/Linker.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <stdio.h>
 #include <string.h>
@@ -17,6 +20,7 @@
 #include "target/llvm/invariants.h"
 #include "target/llvm/machine.h"
 #include "target/llvm/translate.h"
+#include "target/llvm/windows.h"
 
 /// Cairn's passes have shaped the loops. LLVM only tidies up before it selects instructions.
 static const char llvm_passes[] =
@@ -37,6 +41,8 @@ typedef struct Unit {
   LLVMContextRef llvm;
   LLVMModuleRef module;
   const char *features, *tuning;
+  FileFormat format;
+  const char *stack_probe; // for Windows
   LLVMTargetMachineRef machine;
   Product product;
   LLVMMemoryBufferRef output;
@@ -68,6 +74,8 @@ static Unit *add_unit(Units *units, const Artifact *artifact, Target target, Pro
   PUSH(ctx->arena, *units, unit);
   unit->features = code_features(ctx->arena, target);
   unit->tuning = tuning_of(ctx->arena, target);
+  unit->format = format_of(artifact);
+  unit->stack_probe = stack_probe_symbol(artifact);
   unit->product = product;
   unit->machine = create_machine(target, level);
   unit->llvm = LLVMContextCreate();
@@ -150,6 +158,17 @@ static void set_function_option(LLVMValueRef function, const char *name, const c
       LLVMCreateStringAttribute(llvm, name, strlen(name), value, strlen(value)));
 }
 
+/// Both systems' conventions require that a stack can be walked.
+static void follow_conventions(const Unit *unit, LLVMValueRef function) {
+  enum { AT_ANY_INSTRUCTION = 2 };
+  if (unit->format == FORMAT_MACH_O) set_function_option(function, "frame-pointer", "non-leaf");
+  if (unit->format != FORMAT_COFF) return;
+  unsigned tables = LLVMGetEnumAttributeKindForName("uwtable", strlen("uwtable"));
+  LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
+                          LLVMCreateEnumAttribute(unit->llvm, tables, AT_ANY_INSTRUCTION));
+  set_function_option(function, "probe-stack", unit->stack_probe);
+}
+
 static void set_function_options(const Unit *unit) {
   for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;
        function = LLVMGetNextFunction(function)) {
@@ -159,6 +178,7 @@ static void set_function_options(const Unit *unit) {
     set_function_option(function, "tune-cpu", unit->tuning);
     // Tuning for some processors would otherwise split 512-bit vectors in two.
     set_function_option(function, "prefer-vector-width", "512");
+    follow_conventions(unit, function);
   }
 }
 
@@ -209,10 +229,29 @@ static void compile_unit(void *units, int64_t index, int32_t worker) {
     return;
   }
   USING_LLVM;
-  set_function_options(unit);
   optimise(unit);
   if (!unit->error[0]) generate(unit);
   dispose_unit(unit);
+}
+
+bool is_one_unit(const Artifact *artifact) {
+  return !artifact->recipe.is_shared &&
+         (format_of(artifact) == FORMAT_COFF || format_of(artifact) == FORMAT_MACH_O);
+}
+
+/// Moves all code into the last unit, the gate's. A function keeps the features of its variant.
+static Units join_units(Units units) {
+  Unit *whole = units.items[units.count - 1];
+  for (int k = 0; k < units.count - 1 && !whole->error[0]; k++) {
+    LLVMMemoryBufferRef bitcode = LLVMWriteBitcodeToMemoryBuffer(units.items[k]->module);
+    LLVMModuleRef part;
+    if (LLVMParseBitcodeInContext2(whole->llvm, bitcode, &part) ||
+        LLVMLinkModules2(whole->module, part))
+      record_error(whole, "its units cannot be joined");
+    LLVMDisposeMemoryBuffer(bitcode);
+    dispose_unit(units.items[k]);
+  }
+  return (Units){units.items + units.count - 1, 1, 1};
 }
 
 static void compile_all(Units units) {
@@ -247,7 +286,14 @@ Blobs compile_units(const Artifact *artifact, Product product) {
     if (settle_target(catalog->module)) translate_variant(catalog, product, &units);
   }
   if (!ctx->failed && !is_text(product)) add_gate(artifact, product, &units);
-  if (!ctx->failed) compile_all(units);
+  bool is_joined = product == PRODUCT_OBJECTS && is_one_unit(artifact);
+  if (is_joined && artifact->externals.ops.count)
+    fail(ctx, NULL,
+         "an external generator's code can be put into an object only for ELF\n"
+         "  try: --emit c");
+  FOR_EACH (unit, units)
+    if (!ctx->failed) set_function_options(unit);
+  if (!ctx->failed) compile_all(is_joined ? join_units(units) : units);
   Blobs products = {0};
   FOR_EACH (unit, units) {
     if (unit->lacked_memory) escape(NULL);

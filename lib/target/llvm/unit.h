@@ -12,6 +12,8 @@ typedef enum Product {
   PRODUCT_IR,
 } Product;
 
+/// No linker joins objects of COFF or Mach-O into one, so there the units are joined instead.
+bool is_one_unit(const Artifact *artifact);
 /// One product per unit, the same whatever the number of cores. None on failure.
 Blobs compile_units(const Artifact *artifact, Product product);
 /// Those of external generators, whose C it compiles.

@@ -3,6 +3,8 @@
 //
 // On Linux every block has a page that faults on each side. The model runs twice, with its inputs,
 // outputs and arena first against the one and then against the other.
+//
+// With LOADED defined as a path, the runtime loads the model from there and runs it on threads.
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -42,10 +44,6 @@ static char *place(uint64_t size, bool at_end) {
 }
 #endif
 
-static void *allocate(void *at_end, uint64_t size) {
-  return place((size + CAIRN_ALIGNMENT - 1) / CAIRN_ALIGNMENT * CAIRN_ALIGNMENT, *(bool *)at_end);
-}
-
 static void read_inputs(bool at_end) {
   FILE *file = fopen("feed.bin", "rb");
   require(file && fread(counts, sizeof counts, 1, file), "read the feed");
@@ -61,6 +59,28 @@ static void read_inputs(bool at_end) {
   require(!fclose(file), "close the feed");
 }
 
+#ifdef LOADED
+#include "cairn/runtime.h"
+
+static void call(bool at_end) {
+  read_inputs(at_end);
+  cairn_reason why;
+  cairn_model *model = cairn_model_load(LOADED, &why);
+  if (!model) exit(puts(why.text) >= 0);
+  cairn_pool *pool = cairn_pool_create(3);
+  require(pool, "start threads");
+  cairn_runner *runner = cairn_runner_create(model, pool);
+  if (cairn_run(runner, inputs, counts[0], outputs, counts[1]))
+    exit(puts(cairn_runner_error(runner)) >= 0);
+  cairn_runner_destroy(runner);
+  cairn_pool_destroy(pool);
+  cairn_model_destroy(model);
+}
+#else
+static void *allocate(void *at_end, uint64_t size) {
+  return place((size + CAIRN_ALIGNMENT - 1) / CAIRN_ALIGNMENT * CAIRN_ALIGNMENT, *(bool *)at_end);
+}
+
 static void call(bool at_end) {
   read_inputs(at_end);
   cairn_run_context context = {sizeof context, .allocator = {allocate, NULL, &at_end}};
@@ -71,6 +91,7 @@ static void call(bool at_end) {
   printf("status %d\n", status);
   exit(1);
 }
+#endif
 
 int main(void) {
   call(false);

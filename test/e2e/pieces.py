@@ -1,7 +1,9 @@
 # RUN: %python -m harness %s
 """Layers that run an image or a strip at a time. The CPU that is named has small caches."""
 
-from harness import Artifact, cairn, compare, model_of, noise, peer
+from harness import PROCESSOR, Artifact, cairn, compare, model_of, noise, peer
+
+CPU = {"x86_64": "x86-64-v2", "aarch64": "cortex-a72"}[PROCESSOR]
 
 
 def block(sizes, attributes, tail, window=3):
@@ -17,7 +19,7 @@ def block(sizes, attributes, tail, window=3):
 
 
 def check_strips(model, *shapes):
-    flags = "--cpu=x86-64-v2", "--verify-each"
+    flags = f"--cpu={CPU}", "--verify-each"
     artifact = Artifact(model, *flags, "--poison-memory")
     source, kernels = artifact.folder / "model.onnx", artifact.folder / "kernels.cairn"
     cairn("compile", source, *flags, "--emit=kernel", "-o", kernels)

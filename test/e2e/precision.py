@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import onnx
-from harness import Artifact, cairn, compare, model_of, noise, peer
+from harness import OTHER_CPU, Artifact, cairn, compare, model_of, noise, peer
 
 # By instruction: its precision, and the error that it may have, of the largest result.
 ROUNDINGS = {
@@ -152,7 +152,7 @@ def test_bf16_without_its_instruction_rounds_only_the_weights():
     x, w = noise(19, 301), noise(301, 70)
     model = model_of(MATMUL.format(k=301, n=70), w=w)
     compare("y", *Rounded(model, "vdpbf16ps").run({"x": x}), rounded(x) @ rounded(w), 1e-4)
-    (y,) = Artifact(model, "--precision=bf16", "--cpu=x86-64-v2").run({"x": x})
+    (y,) = Artifact(model, "--precision=bf16", *OTHER_CPU).run({"x": x})
     compare("y", y, x @ rounded(w), 1e-4)
 
 

@@ -1,12 +1,10 @@
 # RUN: %python -m harness %s
 """A running softmax, over keys in blocks and in pieces, gives what the whole rows give."""
 
-import platform
-
 import numpy as np
-from harness import Artifact, compare, model_of, noise, peer
+from harness import PROCESSOR, Artifact, compare, model_of, noise, peer
 
-CPUS = {"x86_64": ["native", "x86-64-v3"]}.get(platform.machine(), ["native"])
+CPUS = {"x86_64": ["native", "x86-64-v3"]}.get(PROCESSOR, ["native"])
 
 
 def check_on_each_cpu(model, *feeds, expected=None):

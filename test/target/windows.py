@@ -1,7 +1,7 @@
 # REQUIRES: slow
 # RUN: rm -rf %t && mkdir %t
 # RUN: cmake -S %root/lib/runtime -B %t/runtime -G Ninja -DCMAKE_SYSTEM_NAME=Windows \
-# RUN:   -DCMAKE_C_COMPILER=x86_64-w64-mingw32-gcc -DCMAKE_C_FLAGS=-Werror
+# RUN:   -DCMAKE_C_COMPILER=x86_64-w64-mingw32-gcc -DCMAKE_C_FLAGS=-Werror -DCMAKE_BUILD_TYPE=Debug
 # RUN: cmake --build %t/runtime
 # RUN: export WINEPREFIX=%t/wine WINEPATH=%t/runtime WINEDEBUG=-all && mkdir %t/wine
 # RUN: trap 'wineserver --kill; wineserver --wait; rm -rf %t/wine' EXIT
@@ -82,6 +82,12 @@ def test_functions_of_the_c_library():
     )
     for machine in Object, Loaded:
         check(machine(model), model, {"x": np.linspace(0.1, 0.9, 37, dtype=np.float32)})
+
+
+def test_the_stack_probe():
+    artifact = Object(model_of("(float[1] x) => (float[1] y) { y = Neg(x) }"))
+    artifact.link(ROOT / "test/target/Inputs/probe.c")
+    artifact.start()
 
 
 def test_waits_strings_and_a_replaced_file():

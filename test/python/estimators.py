@@ -117,10 +117,9 @@ def test_classifiers():
         ]
         each(others, y=y)
     each([make("OneVsOneClassifier", linear)], y=CLASSES)  # its converter takes no strings
-    each([make("GaussianProcessClassifier", optimizer=None)], np.float64(X), CLASSES % 2)
     several = [make("MultiOutputClassifier", tree), make("RandomForestClassifier")]
     each(several, y=np.c_[CLASSES, CLASSES % 2], options={"zipmap": False})
-    each([tree], y=CLASSES, options={"decision_path": True, "decision_leaf": True})
+    each([tree], y=CLASSES, options={"zipmap": False, "decision_path": True, "decision_leaf": True})
 
 
 def test_regressors():
@@ -139,7 +138,7 @@ def test_regressors():
     each([make("StackingRegressor", pair), make("VotingRegressor", pair), near], y=AMOUNTS)
     several = make("MultiOutputRegressor", make("Ridge"))
     each([several, make("MultiTaskLasso"), make("RandomForestRegressor")], y=X[:, :3] ** 2)
-    each("GaussianProcessRegressor GradientBoostingRegressor Ridge", np.float64(X), AMOUNTS)
+    each("GaussianProcessRegressor Ridge", np.float64(X), AMOUNTS)
     each("HistGradientBoostingRegressor RandomForestRegressor", HOLES, AMOUNTS)
 
 

@@ -23,4 +23,4 @@ void add_file(Command *command, const char *name, const void *bytes, size_t size
 const char *run_command(Command *command, const char *program, const char *title,
                         const char *advice);
 /// Removes a Command's folder. It is for DEFER.
-void end_command(void *command);
+void end_command(void *data);

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 from forests import EDGES, MODES, Forest, rows_of
-from harness import Artifact, cairn, check, compare, noise, refused
+from harness import Artifact, cairn, check, compare, noise, peer, refused
 from onnx import numpy_helper
 from operators_ml import agree, graph_of, node
 
@@ -86,6 +86,13 @@ def test_a_target_without_votes_has_its_base_value():
     shy, x = Forest(2, targets=5, trees=2, votes=1), noise(9, 4)
     artifact = Artifact(graph_of(shy.regressor("x", base_values=[0.5] * 5), x=x))
     compare("y", *artifact.run({"x": x}), shy.predict(x) + 0.5, 0)
+
+
+def test_a_lone_target_counts_a_leafs_first_weight():
+    lists, x = Forest(1, targets=3, trees=2).lists("target"), noise(9, 4)
+    lists["target_ids"] = [0] * len(lists["target_ids"])
+    model = graph_of(node("TreeEnsembleRegressor", "x", n_targets=1, **lists), x=x)
+    compare("y", *Artifact(model).run({"x": x}), *peer(model).run(None, {"x": x}), 1e-6)
 
 
 def test_classifiers():

@@ -260,11 +260,24 @@ static Value *with_base(Node *node, Value *scores, Reals base) {
   return scores;
 }
 
+/// With one target, ONNX Runtime counts only a leaf's first weight. skl2onnx's decision paths list
+/// theirs once for each class, and rely on that.
+static void keep_first_votes(Node *node, Trees *t) {
+  bool *has_voted = NEW_ARRAY(node->b->ctx->arena, bool, t->leaves);
+  int kept = 0;
+  FOR_EACH (vote, t->votes) {
+    if (!has_voted[vote.leaf]) t->votes.items[kept++] = vote;
+    has_voted[vote.leaf] = true;
+  }
+  t->votes.count = kept;
+}
+
 static Value *import_regressor(Node *node) {
   static const Aggregate aggregates[] = {SUM, AVERAGE, LEAST, GREATEST};
   int aggregate =
       choice_attribute(node, "aggregate_function", CHOICES("SUM", "AVERAGE", "MIN", "MAX"));
   Trees trees = read_named(node, "target", required_int_attribute(node, "n_targets"));
+  if (trees.targets == 1) keep_first_votes(node, &trees);
   Value *y = with_base(node, aggregated(node, &trees, aggregates[aggregate]),
                        either_reals(node, "base_values"));
   return cast(node->b, transformed(node->b, y, transform_attribute(node)), F32);

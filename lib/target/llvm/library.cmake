@@ -17,3 +17,5 @@ else()
   set(llvm_files CAIRN_LLVM="${llvm_file}" CAIRN_LLD="${LLD}")
 endif()
 set_source_files_properties(lib/target/llvm/library.c PROPERTIES COMPILE_DEFINITIONS "${llvm_files}")
+set_source_files_properties(lib/target/llvm/link.c lib/target/llvm/windows.c PROPERTIES
+                            COMPILE_DEFINITIONS LLD_PACKAGE="lld-${llvm_major}")

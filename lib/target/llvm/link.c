@@ -66,7 +66,7 @@ Linked link_objects(const Artifact *artifact, Blobs objects, bool shared) {
   Family family = family_of(target_of(artifact->variants.items[0]->module));
   add_inputs(&command, artifact, objects, family, shared);
   const char *output = run_command(&command, linker_path(), "the linker",
-                                   "install the package lld-19, or use --emit c");
+                                   "install the package " LLD_PACKAGE ", or use --emit c");
   bool has_hole = !artifact->weights_apart && family != FAMILY_WASM;
   return output ? read_output(ctx, output, has_hole) : (Linked){0};
 }

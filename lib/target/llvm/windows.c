@@ -42,7 +42,7 @@ void add_stack_probe(const Artifact *artifact, LLVMModuleRef module) {
 
 static const Blob *run_linker(Command *command) {
   const char *output = run_command(command, linker_path(), "the linker",
-                                   "install the package lld-19, or use --emit object");
+                                   "install the package " LLD_PACKAGE ", or use --emit object");
   const Blob *file = output ? blob_map_file(command->ctx, output) : NULL;
   if (output && !file)
     fail(command->ctx, NULL, "cannot read the linker's output '%s': %s", output, strerror(errno));

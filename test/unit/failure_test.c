@@ -44,12 +44,10 @@ void *__libc_realloc(void *block, size_t size);
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 #define UNLESS_SPENT(block) (is_spent(&heap) ? errno = ENOMEM, NULL : (block))
 CAIRN_API void *malloc(size_t size) { return UNLESS_SPENT(__libc_malloc(size)); }
-CAIRN_API void *calloc(size_t count, size_t size) {
-  return UNLESS_SPENT(__libc_calloc(count, size));
+CAIRN_API void *calloc(size_t nmemb, size_t size) {
+  return UNLESS_SPENT(__libc_calloc(nmemb, size));
 }
-CAIRN_API void *realloc(void *block, size_t size) {
-  return UNLESS_SPENT(__libc_realloc(block, size));
-}
+CAIRN_API void *realloc(void *ptr, size_t size) { return UNLESS_SPENT(__libc_realloc(ptr, size)); }
 #endif
 
 // --- A compile that touches most of the library

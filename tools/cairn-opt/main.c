@@ -35,7 +35,9 @@ typedef struct Job {
   bool has_level, splits, compares;
 } Job;
 
-static const char *unless_dash(const char *path) { return path && strcmp(path, "-") ? path : NULL; }
+static const char *unless_dash(const char *path) {
+  return path && strcmp(path, "-") != 0 ? path : NULL;
+}
 
 /// The flag `--tile=size=4` is the pass `tile{size=4}`. NULL if there is no memory.
 static char *join_passes(const Arguments *arguments) {

@@ -29,6 +29,7 @@ static void before_later(int number, siginfo_t *info, void *context) {
   interrupt(&later, number, info, context);
 }
 
+// NOLINTNEXTLINE(readability-non-const-parameter): the handler writes to it
 bool watch_interrupts(int32_t *flag) {
   struct sigaction now;
   if (sigaction(SIGINT, NULL, &now) != 0 || now.sa_handler == SIG_DFL || now.sa_handler == SIG_IGN)

@@ -45,6 +45,7 @@ for name in (
         suite.environment[name] = os.environ[name]
 if "-fsanitize" in params["cflags"]:
     suite.available_features.add("sanitized")
+    suite.environment["SANITIZED"] = "1"
 if os.geteuid() == 0:
     suite.available_features.add("root")
 if "slow" in params:

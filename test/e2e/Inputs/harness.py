@@ -19,7 +19,10 @@ import onnxruntime
 from onnx import numpy_helper, parser
 from onnxruntime.capi._pybind_state import get_all_operator_schema
 
-LEVELS = ("-O0", "-O1", "-O2")  # -O3 differs only on large products: see thorough.py
+# Sanitizers watch the compiler, not the code that it writes, so one compile of a model serves.
+SANITIZED = "SANITIZED" in os.environ
+# -O3 differs only on large products: see thorough.py.
+LEVELS = ("-O2",) if SANITIZED else ("-O0", "-O1", "-O2")
 PROCESSOR = os.environ.get("PROCESSOR", platform.machine())
 # Narrow vectors with no fused multiply-add get other schedules, and tasks divide unevenly.
 OTHER_CPU = {"x86_64": ["--cpu=x86-64-v2"]}.get(PROCESSOR, [])
@@ -158,7 +161,7 @@ def check(model, *feeds, flags=(), expected=None, error=2e-5, steps=0, machine=N
     expected = expected or [peer(model).run(None, feed) for feed in feeds]
     variants = [([level], []) for level in LEVELS]
     machine = machine or Artifact
-    if machine is NATIVE:
+    if machine is NATIVE and not SANITIZED:
         variants.append((["-O2", *OTHER_CPU], OTHER_THREADS))
     for compiling, running in variants:
         source = with_defaults(model) if compiling == ["-O0"] else model

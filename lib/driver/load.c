@@ -18,7 +18,8 @@ static bool is_text(const Blob *source) {
   return source->size;
 }
 
-static Op *read_text(const cairn_options *options, const Blob *source, const char *path) {
+static Op *read_text(const cairn_options *options, const Blob *source, const char *path,
+                     int version) {
   const ImportOptions *import = &options->import;
   const char *misplaced = import->shapes.count           ? "shape"
                           : import->dims.count           ? "dim"
@@ -32,7 +33,8 @@ static Op *read_text(const cairn_options *options, const Blob *source, const cha
             misplaced);
     return NULL;
   }
-  Op *module = parse_module(options->ctx, path ? path : "<text>", source->bytes, source->size);
+  Op *module =
+      parse_module(options->ctx, path ? path : "<text>", source->bytes, source->size, version);
   return module && verify_module(module) ? module : NULL;
 }
 
@@ -93,13 +95,14 @@ static cairn_module *adopt(const cairn_options *options, Op *op, const Blob *sou
   return module;
 }
 
-static cairn_module *load(const cairn_options *options, const Blob *source, const char *path) {
+static cairn_module *load(const cairn_options *options, const Blob *source, const char *path,
+                          int version) {
   Context *ctx = options->ctx;
   if (path) path = arena_copy_text(ctx->arena, path, strlen(path));
   // Text that is named as a model, such as a Git LFS pointer, is for the importer to explain.
   bool from_text = is_text(source) && !is_named_onnx(path);
   hold_failure(ctx);
-  Op *op = from_text ? read_text(options, source, path) : read_onnx(options, source, path);
+  Op *op = from_text ? read_text(options, source, path, version) : read_onnx(options, source, path);
   return release_failure(ctx) ? adopt(options, op, source) : NULL;
 }
 
@@ -130,7 +133,7 @@ cairn_module *cairn_module_load_file(const cairn_options *options, const char *p
   if (options->ctx->failed) return NULL;
   if (!path) path = "";
   const Blob *source = blob_map_file(options->ctx, path);
-  if (source) return load(options, source, path);
+  if (source) return load(options, source, path, 0);
   fail(options->ctx, NULL, "cannot read '%s': %s", path, strerror(errno));
   return NULL;
 }
@@ -141,5 +144,6 @@ cairn_module *cairn_module_load_memory(const cairn_options *options, const void 
   if (options->ctx->failed) return NULL;
   Blob *source = NEW(options->ctx->arena, Blob);
   *source = (Blob){.bytes = bytes, .size = bytes ? size : 0};
-  return load(options, source, name);
+  // Programs that were written for version 1 hold text that does not say so.
+  return load(options, source, name, options->manager.verify_each ? 0 : 1);
 }

@@ -192,8 +192,9 @@ static bool at_attrs(const Parser *p, const Op *op) {
 }
 
 static void read_version(Parser *p, Op *module) {
+  if (!has_attr(module, "version")) return;
   p->version = get_int(module, "version");
-  if (has_attr(module, "version") && (p->version < 1 || p->version > TEXT_VERSION))
+  if (p->version < 1 || p->version > TEXT_VERSION)
     fail(p->ctx, module->location,
          "this text is not of version %d or earlier, which are those that this Cairn reads\n"
          "  use a later Cairn, or emit it again from the model",
@@ -299,8 +300,9 @@ static void parse_op(Parser *p, Region *region) {
   p->ctx->upgrade(op, p->version);
 }
 
-Op *parse_module(Context *ctx, const char *path, const char *text, size_t size) {
-  Parser parser = {.ctx = ctx, .lexer = lexer_start(ctx, path, text, size)}, *p = &parser;
+Op *parse_module(Context *ctx, const char *path, const char *text, size_t size, int version) {
+  Parser parser = {.ctx = ctx, .lexer = lexer_start(ctx, path, text, size), .version = version};
+  Parser *p = &parser;
   Op *module = op_create(ctx, find_op(p, "module"), token_location(&p->lexer, p->lexer.token));
   if (accept_word(p, "module")) {
     parse_op_parts(p, module, (Tokens){0});

@@ -80,7 +80,7 @@ TEST(threads_compile_loops_in_contexts_of_their_own) {
 
 TEST(text_is_read_and_rewritten) {
   const char text[] = "func @f(%n: index, %x: tensor<[n, 2], f32>) {entry} {\n"
-                      "  %y = neg %x {root} : tensor<[n, 2], f32>\n  return %y\n}";
+                      "  %y = neg %x {note = 1} : tensor<[n, 2], f32>\n  return %y\n}";
   cairn_context *context = cairn_context_create();
   cairn_module *module =
       cairn_module_load_memory(cairn_options_create(context), text, strlen(text), NULL);
@@ -88,7 +88,7 @@ TEST(text_is_read_and_rewritten) {
   cairn_op *neg = cairn_region_first(body), *end = cairn_op_next(neg);
   cairn_ssa *y = cairn_op_result(neg, 0);
   assert_string_equal(cairn_op_symbol(cairn_op_parent(neg)), "f");
-  assert_string_equal(cairn_op_attr_name(neg, 0), "root");
+  assert_string_equal(cairn_op_attr_name(neg, 0), "note");
   assert_string_equal(cairn_ssa_name(y), "y");
   assert_string_equal(cairn_type_text(cairn_ssa_type(y)), "tensor<[n, 2], f32>");
   int64_t width = 0;

@@ -25,7 +25,7 @@ typedef struct Description {
 typedef struct Reader {
   Description *description;
   const unsigned char *at, *end;
-  bool damaged;
+  bool damaged, lacked_memory;
 } Reader;
 
 static size_t bytes_left(const Reader *r) { return r->damaged ? 0 : (size_t)(r->end - r->at); }
@@ -58,7 +58,7 @@ static void *begin_list(Reader *r, int32_t *count, size_t item_size) {
   *count = read_count(r);
   Allocation *allocation = calloc(1, sizeof *allocation + (size_t)*count * item_size);
   if (!allocation) {
-    r->damaged = true;
+    r->damaged = r->lacked_memory = true;
     *count = 0;
     return NULL;
   }
@@ -187,11 +187,11 @@ static cairn_description *parse_first(const void *bytes, size_t size, cairn_reas
   if (!d) return cairn_explain(why, "out of memory");
   d->size = total;
   memcpy(d->bytes, bytes, total);
-  r = (Reader){d, d->bytes + least, d->bytes + total, false};
+  r = (Reader){.description = d, .at = d->bytes + least, .end = d->bytes + total};
   read_body(&r, &d->public);
   if (!r.damaged) return &d->public;
   cairn_description_destroy(&d->public);
-  return cairn_explain(why, "its description is damaged");
+  return cairn_explain(why, r.lacked_memory ? "out of memory" : "its description is damaged");
 }
 
 cairn_description *cairn_description_parse(const void *bytes, size_t size, cairn_reason *why) {

@@ -5,10 +5,13 @@
 
 #include <llvm-c/ErrorHandling.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
+#include "runtime/system.h"
 #include "target/llvm/library.h"
 
 // These have no C interface.
@@ -22,10 +25,28 @@ void install_bad_alloc_handler(void (*handler)(void *, const char *, bool), void
 /// never release. So it is not entered with less memory to spare than this.
 enum { HEADROOM = 16 << 20 };
 
+/// Work that another thread waits for.
+typedef struct Errand {
+  void (*work)(void *data);
+  void *data;
+  sem_t ended;
+  bool is_stranded;
+  const char *cause;
+} Errand;
+
 static _Thread_local int depth;
+static _Thread_local Errand *own_errand;
 static NewHandler *earlier_new_handler;
 
+static _Noreturn void strand(Errand *errand, const char *cause) {
+  errand->is_stranded = true;
+  errand->cause = cause;
+  sem_post(&errand->ended);
+  for (;;) pause();
+}
+
 static void escape_if_ours(const char *cause) {
+  if (own_errand) strand(own_errand, cause);
   Guard *guard = depth ? innermost_guard() : NULL;
   if (!guard) return;
   guard->from_llvm = true;
@@ -70,6 +91,28 @@ void enter_llvm(void) {
 void leave_llvm(void *unused) {
   (void)unused;
   depth--;
+}
+
+static void run_errand(void *errand) {
+  own_errand = errand;
+  own_errand->work(own_errand->data);
+  sem_post(&own_errand->ended);
+}
+
+void call_llvm_apart(void (*work)(void *data), void *data) {
+  Errand errand = {.work = work, .data = data};
+  Thread thread = {.work = run_errand, .data = &errand};
+  sem_init(&errand.ended, false, 0);
+  if (!cairn_thread_start(&thread)) {
+    work(data);
+    return;
+  }
+  while (sem_wait(&errand.ended)) continue;
+  if (errand.is_stranded) {
+    escape_if_ours(errand.cause);
+    abort(); // as LLVM would have
+  }
+  cairn_thread_join(&thread);
 }
 
 bool is_llvm_torn(void) { return innermost_guard() && innermost_guard()->from_llvm; }

@@ -182,19 +182,24 @@ static void set_function_options(const Unit *unit) {
   }
 }
 
+static void run_passes(void *data) {
+  Unit *unit = data;
+  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+  LLVMErrorRef error = LLVMRunPasses(unit->module, llvm_passes, unit->machine, options);
+  LLVMDisposePassBuilderOptions(options);
+  if (!error) return;
+  char *message = LLVMGetErrorMessage(error);
+  record_error(unit, message);
+  LLVMDisposeErrorMessage(message);
+}
+
 static void optimise(Unit *unit) {
   char *message = NULL;
   if (LLVMVerifyModule(unit->module, LLVMReturnStatusAction, &message)) record_error(unit, message);
   LLVMDisposeMessage(message);
   if (unit->error[0]) return;
-  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-  LLVMErrorRef error = LLVMRunPasses(unit->module, llvm_passes, unit->machine, options);
-  LLVMDisposePassBuilderOptions(options);
+  call_llvm_apart(run_passes, unit); // the pass manager's timers are in such a list
   hide_invariants(unit->module);
-  if (!error) return;
-  message = LLVMGetErrorMessage(error);
-  record_error(unit, message);
-  LLVMDisposeErrorMessage(message);
 }
 
 static void generate(Unit *unit) {
@@ -209,6 +214,7 @@ static void generate(Unit *unit) {
       record_error(unit, text);
   }
   LLVMDisposeMessage(text);
+  unit->lacked_memory = !unit->output && !unit->error[0]; // LLVM does not report this one
 }
 
 static void dispose_unit(Unit *unit) {

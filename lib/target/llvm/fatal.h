@@ -12,9 +12,9 @@
 void enter_llvm(void);
 void leave_llvm(void *unused);
 
-/// For a call that links objects on its stack into LLVM's process-wide lists, which go on writing to
-/// them after an escape. It runs on a thread of its own, which a failure stops for good, so that its
-/// stack is never used again. The caller then escapes.
+/// For a call that links objects on its stack into LLVM's process-wide lists, which go on writing
+/// to them after an escape. It runs on a thread of its own, which a failure stops for good, so that
+/// its stack is never used again. The caller then escapes.
 void call_llvm_apart(void (*work)(void *data), void *data);
 
 /// For what is deferred: whether it runs as an escape leaves LLVM. The objects that LLVM was

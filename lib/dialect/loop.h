@@ -9,7 +9,7 @@ typedef enum LoopKind {
   LOOP_INDEPENDENT, // no iteration touches what another writes, so passes may pick a kind below
   LOOP_REDUCTION,   // carries only running combinations, whose order is free, else independent
   LOOP_PARALLEL,    // each iteration is a task for the thread pool. Such loops do not nest
-  LOOP_VECTOR,      // independent, and `vectorize` must turn this very loop into lanes
+  LOOP_VECTOR,      // independent, and the very loop that `vectorize` must give any lanes to
   LOOP_UNROLLED,    // in order, with a constant count; `unroll` writes it out
   LOOP_KIND_COUNT
 } LoopKind;

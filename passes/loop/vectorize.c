@@ -69,6 +69,7 @@ static bool has_long_chain(const Op *loop) {
 }
 
 static int choose_lanes(Target target, const Op *loop, const Dim *trips) {
+  if (!target.vector_bits) return 1;
   if (loop_kind(loop) == LOOP_VECTOR && dim_is_constant(trips) && trips->constant <= 64)
     return (int)trips->constant;
   int lanes = target_lanes(target, I16);

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-from harness import PROCESSOR, Artifact, check, codes, compare, f32, model_of, noise
+from harness import PROCESSOR, Artifact, check, codes, compare, cpu_flags, f32, model_of, noise
 from onnx.reference import ReferenceEvaluator
 
 U8, I8 = np.uint8, np.int8
@@ -189,7 +189,7 @@ def test_two_quantised_activations():
 def test_weights_with_a_few_outliers():
     """Inputs of 255 saturate every pair that can, unless it is set apart."""
     has_avx2 = PROCESSOR == "x86_64" and "avx2" in Path("/proc/cpuinfo").read_text()
-    flags = ["--cpu=haswell"] if has_avx2 else []
+    (flags,) = cpu_flags(["haswell"]) if has_avx2 else [[]]
     for attributes, shape in [
         ("pads=[2,1,2,1], strides=[2,1]", (40, 64, 3, 3)),
         ("group=2", (38, 32, 1, 1)),

@@ -166,7 +166,7 @@ TEST(the_perf_map_covers_the_code_that_runs) {
   char path[64], line[256], *name;
   (void)snprintf(path, sizeof path, "/tmp/perf-%d.map", (int)getpid());
   FILE *map = fopen(path, "r");
-  assert_true(map && unlink(path) == 0);
+  if (!map || unlink(path)) abort();
   int covering = 0, kernels = 0;
   while (fgets(line, sizeof line, map)) {
     uintptr_t start = strtoull(line, &name, 16), size = strtoull(name, &name, 16);

@@ -55,7 +55,7 @@ static void emit_f32_tiles(Product *p, const Dim *panel, Value *weights, const T
             .right = weights,
             .right_offset = number(b, 0),
             .columns = piece_size(p->columns, p->blocks.width, panel),
-            .epilogue = {put_sum, p, has_cheap_epilogue(p->body)}};
+            .epilogue = {put_sum, p, .is_cheap = has_cheap_epilogue(p->body)}};
   RowSplit split = split_rows(b, &t, p->rows);
   Range tiles = name_piece(b, split.tiles, tasks->outer.at[0], tasks->at.at[0]);
   For tile = begin_for(b, LOOP_SERIAL, tiles.begin, tiles.end, NO_VALUES);

@@ -344,7 +344,7 @@ static void describe(Winograd *w) {
                    .depth_strides = SHAPE(number(b, 1)),
                    .right = strided_operand(b, weights).buffer,
                    .columns = number(b, width),
-                   .epilogue = {put_product, w, true}};
+                   .epilogue = {put_product, w, .is_cheap = true}};
   w->block_size = s->row_block;
   if (w->op->operands.count > 2) w->tile.right = as_packed(b, w->tile.right, w->packed);
   w->streams_weights = element_of(y) == F32 && s->row_block > s->height;

@@ -93,6 +93,36 @@ Value *reduce_as_stored(Builder *b, Value *reduced) {
   return sunk ? transpose(b, sunk, inverse_order(b->ctx, order)) : reduced;
 }
 
+/// For a reshape that only joins neighbouring axes, the axis of the result that each goes to.
+static bool find_joined_axes(Context *ctx, Shape from, Shape to, int joined[MAX_RANK]) {
+  int axis = 0;
+  for (int k = 0; k < to.rank; k++) {
+    int first = axis;
+    do {
+      if (axis == from.rank) return false;
+      joined[axis++] = k;
+    } while (shape_product(ctx, shape_slice(from, first, axis)) != to.at[k]);
+  }
+  return axis == from.rank;
+}
+
+/// Axes that are joined may be neighbours in storage too, as when an image becomes a sequence.
+static Value *sink_through_reshape(Builder *b, Op *op, Ints *order) {
+  Value *x = operand(op, 0);
+  Shape shape = shape_of(result(op, 0));
+  Ints stored;
+  int joined[MAX_RANK];
+  if (!has_order(x, &stored) || !find_joined_axes(b->ctx, shape_of(x), shape, joined)) return NULL;
+  FOR_EACH (axis, stored) {
+    if (!axis || joined[axis - 1] != joined[axis])
+      PUSH(b->ctx->arena, *order, joined[axis]);
+    else if (!axis_at || stored.items[axis_at - 1] != axis - 1)
+      return NULL;
+  }
+  if (is_identity_order(*order)) return NULL;
+  return reshape(b, transpose(b, x, stored), reorder(shape, *order));
+}
+
 /// The axis that a sampler only passes through, as GridSample does its channels: -1 unless the body
 /// computes where it reads along two other axes, and has no further use for that axis.
 static int channel_axis(const Op *op, const Op *read) {
@@ -182,6 +212,7 @@ static Value *join_shuffle(Builder *b, Op *op) {
 static Value *sink_through(Builder *b, Op *op, Ints *order) {
   if (has_trait(op, ELEMENTWISE) || op->kind == OP_CONCAT) return sink_through_map(b, op, order);
   if (op->kind == OP_REDUCE) return sink_through_reduce(b, op, order);
+  if (op->kind == OP_RESHAPE) return sink_through_reshape(b, op, order);
   return op->kind == OP_GENERATE ? sink_through_generate(b, op, order) : NULL;
 }
 
@@ -193,12 +224,12 @@ static void sink_transposes(PassRun *run) {
     bool samples = op->kind == OP_GENERATE && move_channels_last(&b, run->module, op);
     Ints order = {0};
     Value *v = join_shuffle(&b, op);
-    if (!v) v = rebuild_movement(&b, op); // to compose it with a transpose that has just arrived
     if (!v && (v = sink_through(&b, op, &order))) {
       if (samples) v = copy_tensor(&b, v); // or a transpose after it would set its loops' order
       v->name = result(op, 0)->name;
       v = transpose(&b, v, inverse_order(b.ctx, order));
     }
+    if (!v) v = rebuild_movement(&b, op); // to compose it with a transpose that has just arrived
     if (v) replace_op(op, v);
   }
 }

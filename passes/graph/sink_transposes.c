@@ -12,22 +12,25 @@
 #include "ir/remark.h"
 #include "passes/graph/layout.h"
 #include "passes/passes.h"
+#include "support/map.h"
 
 bool has_order(Value *tensor, Ints *order) {
   return storage_order(tensor, order) && !defined_by(source_tensor(tensor), OP_DATA);
 }
 
-/// The order of the operand that was computed last, which is the one worth fusing with.
-static bool choose_order(const Op *op, Ints *chosen) {
-  uint32_t newest = 0;
+/// The order of the operand that was computed last, which is the one worth fusing with. `places`
+/// maps a tensor to the place of the op that it comes from, in a list of the module's ops.
+static bool choose_order(const Op *op, const Map *places, Ints *chosen) {
+  uintptr_t latest = 0;
   bool has_plain_part = false, has_transposed = false;
   FOR_EACH (value, op->operands) {
     Ints order;
     if (!has_order(value, &order)) continue;
     has_plain_part = has_plain_part || (op->kind == OP_CONCAT && is_identity_order(order));
     has_transposed = has_transposed || !is_identity_order(order);
-    if (source_tensor(value)->id <= newest) continue;
-    newest = source_tensor(value)->id;
+    uintptr_t place = (uintptr_t)map_get(places, source_tensor(value));
+    if (place < latest) continue;
+    latest = place;
     *chosen = order;
   }
   if (!has_transposed) return false;
@@ -61,8 +64,8 @@ static Value *clone_transposed(Builder *b, Op *op, Ints order) {
   return v;
 }
 
-static Value *sink_through_map(Builder *b, Op *op, Ints *order) {
-  if (!choose_order(op, order)) return NULL;
+static Value *sink_through_map(Builder *b, Op *op, const Map *places, Ints *order) {
+  if (!choose_order(op, places, order)) return NULL;
   Value *v = clone_transposed(b, op, *order);
   if (op->kind == OP_CONCAT)
     set_int(v->op, "axis", inverse_order(b->ctx, *order).items[get_int(op, "axis")]);
@@ -209,8 +212,9 @@ static Value *join_shuffle(Builder *b, Op *op) {
   return has_order(joined, &order) && !is_identity_order(order) ? joined : NULL;
 }
 
-static Value *sink_through(Builder *b, Op *op, Ints *order) {
-  if (has_trait(op, ELEMENTWISE) || op->kind == OP_CONCAT) return sink_through_map(b, op, order);
+static Value *sink_through(Builder *b, Op *op, const Map *places, Ints *order) {
+  if (has_trait(op, ELEMENTWISE) || op->kind == OP_CONCAT)
+    return sink_through_map(b, op, places, order);
   if (op->kind == OP_REDUCE) return sink_through_reduce(b, op, order);
   if (op->kind == OP_RESHAPE) return sink_through_reshape(b, op, order);
   return op->kind == OP_GENERATE ? sink_through_generate(b, op, order) : NULL;
@@ -218,19 +222,24 @@ static Value *sink_through(Builder *b, Op *op, Ints *order) {
 
 static void sink_transposes(PassRun *run) {
   Ops ops = nested_ops(run->module);
+  Map places = {0};
   FOR_EACH (op, ops) {
+    FOR_EACH (value, op->results) map_put(run->ctx->arena, &places, value, &ops.items[op_at]);
     if (op->results.count != 1 || !is_tensor(result(op, 0)->type)) continue;
     Builder b = builder_before(op);
     bool samples = op->kind == OP_GENERATE && move_channels_last(&b, run->module, op);
     Ints order = {0};
     Value *v = join_shuffle(&b, op);
-    if (!v && (v = sink_through(&b, op, &order))) {
+    if (!v && (v = sink_through(&b, op, &places, &order))) {
       if (samples) v = copy_tensor(&b, v); // or a transpose after it would set its loops' order
       v->name = result(op, 0)->name;
       v = transpose(&b, v, inverse_order(b.ctx, order));
     }
     if (!v) v = rebuild_movement(&b, op); // to compose it with a transpose that has just arrived
-    if (v) replace_op(op, v);
+    if (!v) continue;
+    if (!map_get(&places, source_tensor(v)))
+      map_put(run->ctx->arena, &places, source_tensor(v), &ops.items[op_at]);
+    replace_op(op, v);
   }
 }
 

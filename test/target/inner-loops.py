@@ -110,3 +110,10 @@ def test_narrow_weights_stay_narrow():
         np.prod([int(size) for size in shape.split(",")]) * int(bits) for shape, bits in shapes
     )
     assert 4 < stored / 512**2 < 5.2
+
+
+def test_a_pool_takes_maxima_with_their_own_instruction():
+    model = model_of("(float[n,4,h,w] x) => (float[] y) { y = MaxPool<kernel_shape=[3,3]>(x) }")
+    text = emitted(model, "asm", "--target=x86_64-linux-gnu", "--cpu=x86-64-v4")
+    assert "vmaxps" in text
+    assert "vcmpltps" not in text

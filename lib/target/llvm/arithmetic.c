@@ -82,13 +82,22 @@ static LLVMValueRef call_libm(Translation *t, const Op *op, LlvmValues operands)
   return vector;
 }
 
+static bool is_guarded(const Op *extreme) {
+  FOR_EACH (user, result(extreme, 0)->users)
+    if (user->kind == OP_SELECT && operand(user, 1) == operand(extreme, 0)) return true;
+  return false;
+}
+
 static LLVMValueRef extremum(Translation *t, const Op *op, int kind, LLVMValueRef x,
                              LLVMValueRef y) {
   Element element = element_of(operand(op, 0));
   if (is_float(element) && has_attr(op, "ignores_nan")) {
     // Just what x86's minps and maxps do: the second operand wherever there is a NaN.
     LLVMRealPredicate predicate = kind == OP_MIN ? LLVMRealOLT : LLVMRealOGT;
-    return LLVMBuildSelect(t->builder, LLVMBuildFCmp(t->builder, predicate, x, y, ""), x, y, "");
+    LLVMValueRef chosen =
+        LLVMBuildSelect(t->builder, LLVMBuildFCmp(t->builder, predicate, x, y, ""), x, y, "");
+    // LLVM would merge it with the guard for NaN, into a chain that is three times as long.
+    return is_guarded(op) ? LLVMBuildFreeze(t->builder, chosen, "") : chosen;
   }
   const char *name = is_float(element)
                          ? float_intrinsics[kind]

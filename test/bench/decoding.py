@@ -10,6 +10,7 @@ import random
 import re
 import statistics
 import time
+from functools import partial
 from pathlib import Path
 
 CAPACITY, PROMPT, CONTEXTS, STEPS = 4096, 512, (128, 2048), 24
@@ -35,17 +36,16 @@ def open_genai(options):
     return generator.append_tokens, generator.rewind_to
 
 
-def open_llama(options):
+def open_llama(options, flash=False):
     from llama_cpp import Llama
 
     threads = {"n_threads": options.threads, "n_threads_batch": options.threads}
-    model = Llama(
-        str(options.gguf), n_ctx=CAPACITY, flash_attn=options.flash, verbose=False, **threads
-    )
+    model = Llama(str(options.gguf), n_ctx=CAPACITY, flash_attn=flash, verbose=False, **threads)
     return model.eval, lambda length: setattr(model, "n_tokens", length)
 
 
 RUNTIMES = {"Cairn": open_cairn, "onnxruntime-genai": open_genai, "llama.cpp": open_llama}
+RUNTIMES["llama.cpp, flash attention"] = partial(open_llama, flash=True)
 
 
 def measure(name, options):
@@ -73,13 +73,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="from onnxruntime-genai's builder")
     parser.add_argument("--gguf", type=Path, help="the same model for llama.cpp")
-    parser.add_argument("--flash", action="store_true", help="with llama.cpp's flash attention")
     parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
     tokens = "".join(f" Token after {context} |" for context in CONTEXTS)
     print(f"| ms | Prompt of {PROMPT} |{tokens} Peak MB |\n|---|--:|--:|--:|--:|")
     for name in RUNTIMES:
-        if name != "llama.cpp" or options.gguf:
+        if "llama.cpp" not in name or options.gguf:
             with multiprocessing.get_context("spawn").Pool(1) as pool:
                 figures = pool.apply(measure, (name, options))
             print(f"| {name} |", *(f"{figure:.1f} |" for figure in figures), flush=True)

@@ -146,6 +146,34 @@ void import_in_place(Node *node, const char *attribute) {
   FOR_EACH (datum, results) set_datum(node, datum_at, datum);
 }
 
+/// An initializer then becomes a constant for this scope alone, whose ops may be erased.
+static bool borrow_definition(Scope *scope, const char *name) {
+  for (const Scope *outer = scope->outer; outer; outer = outer->outer) {
+    const Definition *found = map_get_text(&outer->names, name);
+    if (!found) continue;
+    *add_definition(scope, name) = *found;
+    return true;
+  }
+  return false;
+}
+
+Value *import_again(Node *node, Texts names, Data arguments, const char *target) {
+  Context *ctx = node->b->ctx;
+  const Scope *whole = node->scope;
+  while (!whole->order) whole = whole->outer;
+  Scope scope = {whole->importer,     node->scope,           .opsets = whole->opsets,
+                 .call = whole->call, .order = whole->order, .premises = node->scope->premises};
+  FOR_EACH (argument, arguments) define_name(&scope, names.items[argument_at], argument);
+  Order part = order_between(ctx, whole->order, names, target);
+  FOR_EACH (read, part.free)
+    if (!borrow_definition(&scope, read.name)) reject(node, "nothing gives '%s'", read.name);
+  Goal goal = {0};
+  PUSH(ctx->arena, goal.results, (Result){target, ANY, false});
+  Data results = import_for_results(node, &scope, &part, &goal);
+  Value *tensor = results.count ? results.items[0].tensor : NULL;
+  return tensor ? tensor : reject(node, "'%s' must be a tensor", target);
+}
+
 static void expand_function(Node *node, const FunctionProto *function) {
   Importer *importer = node->scope->importer;
   for (size_t k = 0; k < function->n_attribute_proto; k++) {

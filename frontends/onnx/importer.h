@@ -41,7 +41,8 @@ typedef struct Scope {
   struct Scope *outer; // NULL where no other names can be seen
   Map names;
   Opsets opsets;
-  const Node *call; // inside a function, the node that called it
+  const Node *call;   // inside a function, the node that called it
+  const Order *order; // of the whole graph or function; NULL in a case
 
   const Premise *premises;
   Region *region; // where its nodes go

@@ -69,6 +69,7 @@ typedef struct Node {
 
 #define MICROSOFT "com.microsoft"
 #define ML "ai.onnx.ml"
+#define TRAINING "ai.onnx.preview.training"
 
 typedef struct Operator {
   const char *name;
@@ -193,3 +194,6 @@ Data import_subgraph(Node *node, const char *attribute, Data arguments);
 Data import_subgraph_like(Node *node, const char *attribute, Data arguments, Data models);
 /// Imports a graph with no inputs, whose outputs become the node's.
 void import_in_place(Node *node, const char *attribute);
+/// Imports again the nodes of the node's own graph that lead to the tensor `target`, where `names`
+/// stand for the arguments.
+Value *import_again(Node *node, Texts names, Data arguments, const char *target);

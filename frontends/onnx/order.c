@@ -119,6 +119,39 @@ const Order *order_function(Context *ctx, Map *known, const FunctionProto *funct
   return s.order;
 }
 
+Order order_between(Context *ctx, const Order *whole, Texts given, const char *target) {
+  Map definers = {0};
+  FOR_EACH (step, whole->steps)
+    for (size_t k = 0; k < step.node->n_output; k++)
+      map_put_text(ctx->arena, &definers, step.node->output[k], &whole->steps.items[step_at]);
+  Map seen = {0}, is_needed = {0};
+  FOR_EACH (name, given) map_put_text(ctx->arena, &seen, name, name);
+  Order part = {0};
+  Reads pending = {0};
+  PUSH(ctx->arena, pending, (Read){target, NULL});
+  while (pending.count) {
+    Read read = pending.items[--pending.count];
+    if (map_get_text(&seen, read.name)) continue;
+    map_put_text(ctx->arena, &seen, read.name, read.name);
+    const Step *step = map_get_text(&definers, read.name);
+    if (!step) {
+      PUSH(ctx->arena, part.free, read);
+      continue;
+    }
+    map_put(ctx->arena, &is_needed, step->node, step);
+    FOR_EACH (earlier, step->reads) PUSH(ctx->arena, pending, earlier);
+  }
+  FOR_EACH (name, given) {
+    const Step *step = map_get_text(&definers, name);
+    if (step && map_get(&is_needed, step->node))
+      fail(ctx, locate_node(ctx, step->node),
+           "'%s' is given a value, but another output of this node is needed and is not", name);
+  }
+  FOR_EACH (step, whole->steps)
+    if (map_get(&is_needed, step.node)) PUSH(ctx->arena, part.steps, step);
+  return part;
+}
+
 static void note_reads(Context *ctx, Map *arms, Reads reads, uintptr_t arm) {
   FOR_EACH (read, reads)
     map_put_text(ctx->arena, arms, read.name,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frontends/onnx/wire.h"
+#include "ir/op.h"
 
 /// A name, and the node that reads it: NULL if a graph returns it.
 typedef struct Read {
@@ -23,6 +24,9 @@ typedef struct Order {
 /// These fail on a cycle and on a name that is defined twice. `known` remembers their results.
 const Order *order_graph(Context *ctx, Map *known, const GraphProto *graph);
 const Order *order_function(Context *ctx, Map *known, const FunctionProto *function);
+
+/// The steps that lead from the names in `given` to `target`. What else they need is free.
+Order order_between(Context *ctx, const Order *whole, Texts given, const char *target);
 
 enum { THEN_ARM = 1, ELSE_ARM = 2 };
 /// For each name, the arms of the graph's first If that read it. What other nodes read counts as

@@ -327,6 +327,7 @@ void import_nodes(Scope *scope, const Order *order, const Goal *goal) {
   Walk w = {importer, scope, order, goal, .copies_around = importer->copies};
   w.is_done = NEW_ARRAY(b->ctx->arena, bool, order->steps.count);
   scope->region = b->region;
+  if (!scope->order) scope->order = order;
   int facts = b->ctx->facts.count; // a subgraph's hold only where it runs
   importer->nesting++;
   for (int position; (position = next_step(&w)) >= 0;) {

@@ -73,6 +73,12 @@ Value *matmul(Builder *b, Value *x, Value *y) {
   return emit_value(b, OP_MATMUL, VALUES(x, y), NO_DIMS, tensor_type(b->ctx, element_of(x), shape));
 }
 
+const Dim *tap_position(const Op *conv_op, int axis, const Dim *output, const Dim *tap) {
+  const Dim *start = dim_mul_int(output, get_ints(conv_op, "strides").items[axis]);
+  const Dim *reach = dim_mul_int(tap, get_ints(conv_op, "dilations").items[axis]);
+  return dim_sub(dim_add(start, reach), conv_op->dims.items[axis]);
+}
+
 Value *conv(Builder *b, Value *x, Value *weights, Window window, int64_t groups) {
   if (!check_factors(b, x, weights)) return b->ctx->poison;
   require_equal(b, size_of(x, -1), dim_mul_int(size_of(weights, -2), groups),

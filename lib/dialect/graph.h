@@ -69,6 +69,8 @@ typedef struct Window {
 } Window;
 /// Channels last; see OP_CONV. Requires the channel counts to agree.
 Value *conv(Builder *b, Value *x, Value *weights, Window window, int64_t groups);
+/// Where along a spatial axis a convolution reads its input, for one output and one tap.
+const Dim *tap_position(const Op *conv_op, int axis, const Dim *output, const Dim *tap);
 
 // --- Element by element
 

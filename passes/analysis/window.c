@@ -17,12 +17,6 @@ int count_three_tap_axes(const Op *op) {
   return count;
 }
 
-const Dim *tap_position(const Op *conv_op, int axis, const Dim *output, const Dim *tap) {
-  const Dim *start = dim_mul_int(output, get_ints(conv_op, "strides").items[axis]);
-  const Dim *reach = dim_mul_int(tap, get_ints(conv_op, "dilations").items[axis]);
-  return dim_sub(dim_add(start, reach), conv_op->dims.items[axis]);
-}
-
 Range steps_inside(const Dim *start, int64_t step, const Dim *count, const Dim *size) {
   return (Range){dim_max_int(dim_ceildiv_int(dim_mul_int(start, -1), step), 0),
                  dim_min(dim_ceildiv_int(dim_sub(size, start), step), count)};

@@ -7,8 +7,6 @@ bool is_depthwise(const Op *op);
 /// How many of the last axes, up to two, have three taps side by side, as Winograd's algorithm
 /// needs.
 int count_three_tap_axes(const Op *op);
-/// Where along a spatial axis a convolution reads its input, for one output and one tap.
-const Dim *tap_position(const Op *conv_op, int axis, const Dim *output, const Dim *tap);
 
 typedef struct Range {
   const Dim *begin, *end;

@@ -1,8 +1,6 @@
 // Losses, and the steps of optimisers.
 #include "frontends/onnx/ops/normalization.h"
 
-#define TRAINING "ai.onnx.preview.training"
-
 // --- Losses
 
 static Value *total(Builder *b, Value *x) {

@@ -106,7 +106,8 @@ def test_ctrl_c_passes_through_a_handler_that_came_later():
     model = cairn.compile(model_of(COUNTER))
     model.run(None, {"n": 1, "x": 0.0})
     with tempfile.TemporaryFile() as dump:
-        faulthandler.register(signal.SIGINT, dump, chain=True)
+        # Python reads the frames of other threads with no lock, and the timer is about to end.
+        faulthandler.register(signal.SIGINT, dump, all_threads=False, chain=True)
         soon(interrupt)
         with raises(KeyboardInterrupt, ""):
             model.run(None, {"n": 2**60, "x": 0.0})

@@ -69,12 +69,13 @@ static Value *scaled(const QueryPanel *p, const Product *t, Value *sum, const Di
 static void emit_tile(const QueryPanel *p, Product t, const Dim *top, int vectors) {
   Builder *b = p->b;
   Dims rows = {0}, columns = {0};
+  bool is_whole = dim_is(dim_mod_int(dim_sub(t.rows.end, t.rows.begin), p->height), 0);
   for (int k = 0; k < p->height; k++) {
-    const Dim *row =
-        dim_min(dim_add(t.rows.begin, dim_add_int(top, k)), dim_add_int(t.rows.end, -1));
-    PUSH(b->ctx->arena, rows,
-         name_dim(b, "row", row, number(b, 0),
-                  dim_add_int(t.accumulates ? t.rows.end : p->r->key_count, -1)));
+    const Dim *row = dim_add(t.rows.begin, dim_add_int(top, k));
+    if (!is_whole)
+      row = name_dim(b, "row", dim_min(row, dim_add_int(t.rows.end, -1)), number(b, 0),
+                     dim_add_int(t.accumulates ? t.rows.end : p->r->key_count, -1));
+    PUSH(b->ctx->arena, rows, row);
   }
   For lane = begin_count(b, LOOP_VECTOR, number(b, p->lanes));
   for (int v = 0; v < vectors; v++)
@@ -144,8 +145,8 @@ static void begin_panel(QueryPanel *p) {
   // Rounding reads the lanes that have no query too.
   p->weights = p->multiply == &FMA ? alloc_buffer(b, F32, SHAPE(number(b, keys * p->width)))
                                    : filled_rows(p, keys + 1, none.sum);
-  Nest nest = begin_nest(b, LOOP_INDEPENDENT, SHAPE(p->count, number(b, r->key_size)), NO_VALUES);
-  const Dim *lane = nest.index.at[0], *d = nest.index.at[1];
+  Nest nest = begin_nest(b, LOOP_INDEPENDENT, SHAPE(number(b, r->key_size), p->count), NO_VALUES);
+  const Dim *d = nest.index.at[0], *lane = nest.index.at[1];
   store(b, element(r->l, operand(r->first, 0), shape_join(row_of(p, lane), SHAPE(d))), p->queries,
         at_row(p, d, lane));
   end_nest(b, &nest, NO_VALUES);

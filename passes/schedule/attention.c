@@ -22,7 +22,7 @@ static const char *objection(const Site *site) {
 
 // --- A running softmax
 
-enum { FEW_QUERIES = 6, TILES_OF_KEYS = 16, QUERY_VECTORS = 2, TALLEST = 8, LARGEST_HEAD = 512 };
+enum { FEW_QUERIES = 6, TILES_OF_KEYS = 16, TALLEST = 8, LARGEST_HEAD = 512 };
 
 static const char *why_not_running(const Domain *scores, const Op *second) {
   const Dim *sizes[] = {size_of(operand(scores->root, 0), -1), size_of(result(second, 0), -1)};
@@ -106,6 +106,24 @@ static const Multiply *multiply_for_panels(const Site *site) {
   return &FMA;
 }
 
+/// Each panel reads all keys and values again, so it is wide, while a head still makes a few tasks.
+/// The weights of one block take a quarter of the first cache.
+static void shape_panels(const Site *site, Schedule *s) {
+  enum { PANELS_IN_HEAD = 4, FEWEST_VECTORS = 2 };
+  const Schedule *given = &site->given;
+  Target target = site->target;
+  int64_t lanes = target_lanes(target, F32);
+  int64_t queries = typical_size(site->module, size_of(result(site->op, 0), -2));
+  int64_t widest = min_int(target.registers / TALLEST, queries / (PANELS_IN_HEAD * lanes));
+  s->query_vectors = given_or(given->query_vectors, max_int(widest, FEWEST_VECTORS));
+  int64_t fit = (target.registers - s->multiply->spare_registers - 1) / s->query_vectors - 1;
+  s->height = max_int(min_int(given_or(given->height, TALLEST), fit), 1);
+  int64_t tile_bytes = s->height * s->query_vectors * lanes * element_bytes(F32);
+  int64_t tiles = max_int(min_int(target.l1_bytes / 4 / tile_bytes, TILES_OF_KEYS), 1);
+  s->key_block =
+      round_up(given_or(given->key_block, tiles * s->height), multiply_depth(s->multiply));
+}
+
 static void propose_running(const Site *site, const Op *second, Schedule *s) {
   const Schedule *given = &site->given;
   Domain scores = follow_root(site->op);
@@ -128,11 +146,7 @@ static void propose_running(const Site *site, const Op *second, Schedule *s) {
   }
   s->multiply = multiply_for_panels(site);
   if (s->multiply == &FMA && !are_panels_faster(site, &scores, s)) return;
-  s->query_vectors = given_or(given->query_vectors, QUERY_VECTORS);
-  int64_t fit = (site->target.registers - s->multiply->spare_registers - 1) / s->query_vectors - 1;
-  s->height = max_int(min_int(given_or(given->height, TALLEST), fit), 1);
-  s->key_block =
-      round_up(given_or(given->key_block, TILES_OF_KEYS * s->height), multiply_depth(s->multiply));
+  shape_panels(site, s);
 }
 
 // --- Candidates

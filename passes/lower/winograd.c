@@ -3,6 +3,8 @@
 // The output is cut into patches of m x m pixels. A task takes a block of patches, transforms
 // their inputs into (m + 2)² planes, and then for each panel of filters multiplies every plane by
 // its weights and transforms the products back. All of that stays in the task's scratch.
+// If the schedule is {staged}, the threads share one block's planes, and divide each of those
+// steps.
 //
 // Integer weights are transformed there too, so that they stay narrow in memory. Doubling that
 // transform clears its halves, and the sums come out as exactly four times the true ones.
@@ -90,6 +92,10 @@ static void transform_output_line(Builder *b, const WinogradMatrices *m, Line x)
   }
 }
 
+static const Dim *count_planes(const Winograd *w) {
+  return number(&w->l->b, (int64_t)w->down.span * w->across.span);
+}
+
 /// In lanes. A row of a plane is a patch, or for the weights a step along the channels.
 static const Dim *row_offset(const Dim *plane, const Dim *rows, const Dim *row, const Dim *lanes) {
   return dim_add(dim_mul(plane, dim_add_int(dim_mul(rows, lanes), PLANE_PADDING)),
@@ -105,6 +111,7 @@ static const Dim *weight_offset(const Winograd *w, const Dim *plane, const Dim *
 }
 
 static const Dim *product_offset(const Winograd *w, const Dim *plane, const Dim *patch) {
+  if (w->l->schedule.staged) plane = dim_add(dim_mul(w->panel, count_planes(w)), plane);
   return row_offset(plane, number(&w->l->b, w->block_size), patch, w->tile.columns);
 }
 
@@ -210,9 +217,12 @@ static void round_patch(Winograd *w, const Dim *patch) {
   end_for(b, plane, NO_VALUES);
 }
 
-static void transform_inputs(Winograd *w) {
+static void transform_inputs(Winograd *w, Range patches) {
   Builder *b = &w->l->b;
-  For patch = begin_count(b, LOOP_SERIAL, w->patch_count);
+  if (w->units)
+    w->unrounded =
+        alloc_buffer(b, F32, SHAPE(count_planes(w), dim_add_int(w->channels, PLANE_PADDING)));
+  For patch = begin_for(b, LOOP_SERIAL, patches.begin, patches.end, NO_VALUES);
   Index corner = patch_corner(w, patch.i);
   Dims margins = {0};
   for (int axis = 1; axis <= 2; axis++) {
@@ -241,10 +251,11 @@ static void emit_pixel(Winograd *w, Index point, Value *sum) {
   end_if(b, inside, NO_VALUES);
 }
 
-static void transform_outputs(Winograd *w, const Dim *panel) {
+static void transform_outputs(Winograd *w, const Dim *panel, Range patches) {
   Builder *b = &w->l->b;
   const Dim *width = number(b, w->tile.width);
-  For patch = begin_count(b, LOOP_SERIAL, w->patch_count);
+  w->panel = panel;
+  For patch = begin_for(b, LOOP_SERIAL, patches.begin, patches.end, NO_VALUES);
   Index corner = patch_corner(w, patch.i);
   For filter = begin_count(b, LOOP_INDEPENDENT, piece_size(w->filters, w->tile.width, panel));
   Line columns[WINOGRAD_LARGEST];
@@ -283,19 +294,19 @@ static void put_product(void *data, const Dim *row, const Dim *column, Value *su
   store(b, sum, w->products, SHAPE(dim_add(product_offset(w, w->plane, patch), column)));
 }
 
-static void multiply_planes(Winograd *w, const Dim *panel) {
+static void multiply_planes(Winograd *w, const Dim *panel, Range planes) {
   Builder *b = &w->l->b;
   Tile *t = &w->tile;
-  int64_t planes = (int64_t)w->down.span * w->across.span;
   const Dim *steps = t->depth.at[0], *weights = dim_mul_int(steps, t->width);
-  For plane = begin_count(b, LOOP_SERIAL, number(b, planes));
+  For plane = begin_for(b, LOOP_SERIAL, planes.begin, planes.end, NO_VALUES);
   For tile = begin_count(b, LOOP_SERIAL, w->split.tiles);
   w->panel = panel;
   w->plane = plane.i;
   w->first_row = take_rows(b, t, w->split, tile.i);
   t->left_offset = input_offset(w, plane.i, w->first_row);
-  t->right_offset = w->weights ? weight_offset(w, plane.i, number(b, 0))
-                               : dim_mul(dim_add(dim_mul_int(panel, planes), plane.i), weights);
+  t->right_offset = w->weights
+                        ? weight_offset(w, plane.i, number(b, 0))
+                        : dim_mul(dim_add(dim_mul(panel, count_planes(w)), plane.i), weights);
   if (w->streams_weights)
     t->prefetch.position = dim_add(dim_add(t->right_offset, weights),
                                    dim_mul(dim_mul(tile.i, steps), t->prefetch.step));
@@ -308,16 +319,15 @@ static void multiply_planes(Winograd *w, const Dim *panel) {
 
 static void alloc_planes(Winograd *w) {
   Builder *b = &w->l->b;
-  const Dim *planes = number(b, (int64_t)w->down.span * w->across.span), *zero = number(b, 0);
+  const Dim *planes = count_planes(w), *zero = number(b, 0);
   Element narrow = element_of(operand(w->op, 1));
   w->inputs = alloc_buffer(b, narrow, SHAPE(dim_mul_int(input_offset(w, planes, zero), w->packed)));
   w->tile.left = as_packed(b, w->inputs, w->packed);
+  w->panel = dim_add_int(size_of(operand(w->op, 1), 0), -1); // whose products end the buffer
   w->products =
       alloc_buffer(b, element_of(result(w->op, 0)), SHAPE(product_offset(w, planes, zero)));
-  if (w->op->operands.count > 2) {
-    w->unrounded = alloc_buffer(b, F32, SHAPE(planes, dim_add_int(w->channels, PLANE_PADDING)));
+  if (w->op->operands.count > 2)
     w->units = alloc_buffer(b, F32, SHAPE(number(b, w->block_size), planes));
-  }
   if (element_of(operand(w->op, 0)) == F32) return;
   w->weights =
       alloc_buffer(b, narrow, SHAPE(dim_mul_int(weight_offset(w, planes, zero), w->packed)));
@@ -350,36 +360,70 @@ static void describe(Winograd *w) {
   w->streams_weights = element_of(y) == F32 && s->row_block > s->height;
 }
 
-void emit_winograd(Lowering *l, const LoopBody *body) {
+static void begin_block(Winograd *w, const Dim *total, const Dim *blocks, const Dim *k) {
+  Builder *b = &w->l->b;
+  w->first_patch = name_dim(b, "first", piece_begin(total, blocks, k), number(b, 0), NULL);
+  const Dim *count = dim_sub(piece_begin(total, blocks, dim_add_int(k, 1)), w->first_patch);
+  w->patch_count = name_dim(b, "count", count, number(b, 1), number(b, w->block_size));
+  alloc_planes(w);
+  w->split = split_rows(b, &w->tile, w->patch_count);
+  if (w->streams_weights)
+    w->tile.prefetch = plan_prefetch(w->l, &w->tile, w->split.tiles,
+                                     dim_mul_int(w->tile.depth.at[0], w->tile.width));
+}
+
+static void emit_blocks_as_tasks(Winograd *w, const Dim *total, const Dim *blocks) {
   enum { FEWEST_PATCHES = 3 }; // with fewer, a task only waits for its weights
-  Builder *b = &l->b;
-  Winograd w = {.l = l, .body = body, .op = body->domain.root};
-  describe(&w);
-  const Dim *one = number(b, 1), *panels = size_of(operand(w.op, 1), 0);
-  const Dim *total = shape_product(b->ctx, w.patches);
-  const Dim *blocks =
-      name_dim(b, "blocks", dim_ceildiv_int(total, w.block_size), number(b, 0), NULL);
+  Builder *b = &w->l->b;
+  const Dim *zero = number(b, 0), *panels = size_of(operand(w->op, 1), 0);
   // With fewer blocks than threads, the threads divide the filters, each with its own planes.
-  Tasks tasks = divide_work(l, SHAPE(blocks), panels);
+  Tasks tasks = divide_work(w->l, SHAPE(blocks), panels);
   blocks = fill_last_round(b, blocks, tasks.pieces, dim_floordiv_int(total, FEWEST_PATCHES));
-  blocks = tasks.outer.at[0] = name_dim(b, "blocks", blocks, number(b, 0), NULL);
+  blocks = tasks.outer.at[0] = name_dim(b, "blocks", blocks, zero, NULL);
   begin_tasks(b, &tasks);
-  const Dim *block = tasks.at.at[0];
-  w.first_patch = name_dim(b, "first", piece_begin(total, blocks, block), number(b, 0), NULL);
-  w.patch_count =
-      name_dim(b, "count", dim_sub(piece_begin(total, blocks, dim_add(block, one)), w.first_patch),
-               one, number(b, w.block_size));
-  alloc_planes(&w);
-  w.split = split_rows(b, &w.tile, w.patch_count);
-  if (w.streams_weights)
-    w.tile.prefetch =
-        plan_prefetch(l, &w.tile, w.split.tiles, dim_mul_int(w.tile.depth.at[0], w.tile.width));
-  transform_inputs(&w);
-  Range own = name_piece(b, panels, tasks.pieces, tasks.piece);
+  begin_block(w, total, blocks, tasks.at.at[0]);
+  Range patches = {zero, w->patch_count}, own = name_piece(b, panels, tasks.pieces, tasks.piece);
+  transform_inputs(w, patches);
   For panel = begin_for(b, LOOP_SERIAL, own.begin, own.end, NO_VALUES);
-  if (w.weights) transform_weights(&w, panel.i);
-  multiply_planes(&w, panel.i);
-  transform_outputs(&w, panel.i);
+  if (w->weights) transform_weights(w, panel.i);
+  multiply_planes(w, panel.i, (Range){zero, count_planes(w)});
+  transform_outputs(w, panel.i, patches);
   end_for(b, panel, NO_VALUES);
   end_tasks(b, &tasks);
+}
+
+/// Opens tasks that divide `count` at each position in `outer`, and gives the current one's part.
+static Range begin_stage(Winograd *w, Tasks *tasks, Shape outer, const Dim *count) {
+  *tasks = divide_work(w->l, outer, count);
+  begin_tasks(&w->l->b, tasks);
+  return name_piece(&w->l->b, count, tasks->pieces, tasks->piece);
+}
+
+static void emit_blocks_in_stages(Winograd *w, const Dim *total, const Dim *blocks) {
+  Builder *b = &w->l->b;
+  Shape panels = SHAPE(size_of(operand(w->op, 1), 0));
+  For block = begin_count(b, LOOP_SERIAL, blocks);
+  begin_block(w, total, blocks, block.i);
+  Tasks tasks;
+  transform_inputs(w, begin_stage(w, &tasks, (Shape){0}, w->patch_count));
+  end_tasks(b, &tasks);
+  Range planes = begin_stage(w, &tasks, panels, count_planes(w));
+  multiply_planes(w, tasks.at.at[0], planes);
+  end_tasks(b, &tasks);
+  Range patches = begin_stage(w, &tasks, panels, w->patch_count);
+  transform_outputs(w, tasks.at.at[0], patches);
+  end_tasks(b, &tasks);
+  end_for(b, block, NO_VALUES);
+}
+
+void emit_winograd(Lowering *l, const LoopBody *body) {
+  Winograd w = {.l = l, .body = body, .op = body->domain.root};
+  describe(&w);
+  const Dim *total = shape_product(l->b.ctx, w.patches);
+  const Dim *blocks =
+      name_dim(&l->b, "blocks", dim_ceildiv_int(total, w.block_size), number(&l->b, 0), NULL);
+  if (l->schedule.staged)
+    emit_blocks_in_stages(&w, total, blocks);
+  else
+    emit_blocks_as_tasks(&w, total, blocks);
 }

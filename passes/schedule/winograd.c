@@ -3,6 +3,7 @@
 //
 // At -O3 it takes any convolution whose last axis or two have three taps. The axes before those go
 // into the batch, and their taps into the channels.
+#include "ir/remark.h"
 #include "passes/schedule/operands.h"
 #include "passes/schedule/panels.h"
 #include "passes/schedule/round_factors.h"
@@ -19,6 +20,7 @@ enum {
   UNIT_OPS = 16, // on whole vectors, for each row of a plane
   LARGE_BLOCK_TILES = 4,
   TILES_TO_AMORTIZE_TRANSFORM = 10,
+  TASKS_IN_STAGE = 12, // for each worker
 };
 
 static int count_folded(const Op *op) { return op->dims.count - count_three_tap_axes(op); }
@@ -166,6 +168,21 @@ static Value *pack(Builder *b, const Site *site, const Schedule *schedule) {
 
 // --- In a kernel
 
+/// Threads that divide the patches of a small image would each read the same large weights.
+static bool is_staged(const Site *site, bool has_large_weights, int64_t block) {
+  enum { FEW_BLOCKS = 3 };
+  const Op *op = site->op;
+  if (is_integer(element_of(operand(op, 0)))) {
+    if (site->given.staged) remark(op, "is not staged: each task transforms its integer weights");
+    return false;
+  }
+  int64_t m = get_int(op, "tile");
+  const Value *y = result(op, 0);
+  const Dim *patches = dim_mul(dim_ceildiv_int(size_of(y, 1), has_attr(op, "one_row") ? 1 : m),
+                               dim_ceildiv_int(size_of(y, 2), m));
+  return site->given.staged || (has_large_weights && patches->range.high <= FEW_BLOCKS * block);
+}
+
 static void propose(const Site *site, Candidates *candidates) {
   const Op *op = site->op;
   Schedule base = {.multiply = choose_multiply(site), .m = get_int(op, "tile"), .cost = 1};
@@ -176,14 +193,16 @@ static void propose(const Site *site, Candidates *candidates) {
   // Weights that do not stay in the cache are worth reading less often, for larger blocks.
   int64_t bytes = element_bytes(element_of(operand(op, 1))) *
                   typical_size(site->module, shape_product(op->ctx, shape_of(operand(op, 1))));
+  bool is_large = bytes > site->target.l2_bytes / 2;
   int tiles = is_integer(element_of(operand(op, 0))) ? TILES_TO_AMORTIZE_TRANSFORM
-              : bytes > site->target.l2_bytes / 2    ? LARGE_BLOCK_TILES
+              : is_large                             ? LARGE_BLOCK_TILES
                                                      : 1;
   int first = candidates->count;
   propose_tiles(site, base, NULL, size_of(result(op, 0), 3), candidates);
   for (Schedule *s = candidates->items + first; s < candidates->items + candidates->count; s++) {
     s->row_block = min_int(given_or(site->given.row_block, s->height * tiles), 1 << 12);
-    s->tasks = given_or(s->tasks, 1);
+    s->staged = is_staged(site, is_large, s->row_block);
+    s->tasks = given_or(s->tasks, s->staged ? TASKS_IN_STAGE : 1);
   }
 }
 

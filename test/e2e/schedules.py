@@ -14,6 +14,7 @@ EDITS = [
     "kind = winograd, m = 4",
     "kind = winograd, m = 2",
     "kind = winograd, m = 2, height = 2, vectors = 1, row_block = 5, tasks = 3",
+    "kind = winograd, m = 4, staged = 1, vectors = 1, row_block = 7",
     "kind = direct",
     "kind = direct, height = 3, vectors = 3",
     "kind = direct, depth_block = 16, row_block = 7, task_rows = 1",
@@ -66,3 +67,22 @@ def test_work_that_is_cut_finer_for_many_threads():
         for threads in 7, 16:
             for got, wanted in zip(artifact.run(feed, f"--threads={threads}"), alone, strict=True):
                 compare(f"{h}x{w}, {m} on {threads} threads", got, wanted, 0)
+
+
+def test_threads_share_the_planes_of_a_small_image():
+    model = model_of(
+        """(float[n,256,13,15] x) => (float[n,270,13,15] y) {
+        c = Conv<pads=[1,1,1,1]>(x, w, b)  y = Relu(c) }""",
+        w=noise(270, 256, 3, 3),
+        b=noise(270),
+    )
+    for precision, error in ("f32", 3e-5), ("int16", 2e-3):
+        flag = f"--precision={precision}"
+        kernels = Artifact(model, flag, "--stop-after=share-kernels")
+        assert "staged = 1" in kernels.path.read_text()
+        artifact = Artifact(model, flag, "--verify-each", "--poison-memory")
+        for n in 0, 1, 3:
+            feed = {"x": noise(n, 256, 13, 15)}
+            (wanted,), (alone,) = peer(model).run(None, feed), artifact.run(feed, "--threads=1")
+            compare(f"{precision}, {n}", alone, wanted, error * wanted.max(initial=0))
+            compare(f"{precision}, {n} on threads", *artifact.run(feed, "--threads=7"), alone, 0)

@@ -68,10 +68,21 @@ static bool has_long_chain(const Op *loop) {
   return polynomials ? polynomials == 1 : roundings > 0;
 }
 
+/// LLVM takes a vector apart into scalars to carry it round a loop, unless its length is a
+/// power of two or fits one register.
+static bool suits_one_vector(Target target, const Op *loop, const Dim *trips) {
+  if (loop_kind(loop) != LOOP_VECTOR || !dim_is_constant(trips) || trips->constant > 64)
+    return false;
+  if (trips->constant <= target_lanes(target, F32) || !(trips->constant & (trips->constant - 1)))
+    return true;
+  FOR_NESTED (op, loop)
+    if (op->kind == OP_FOR && op->operands.count) return false;
+  return true;
+}
+
 static int choose_lanes(Target target, const Op *loop, const Dim *trips) {
   if (!target.vector_bits) return 1;
-  if (loop_kind(loop) == LOOP_VECTOR && dim_is_constant(trips) && trips->constant <= 64)
-    return (int)trips->constant;
+  if (suits_one_vector(target, loop, trips)) return (int)trips->constant;
   int lanes = target_lanes(target, I16);
   FOR_NESTED (op, loop) {
     Element element = op->results.count ? element_of(result(op, 0)) : INDEX;

@@ -123,12 +123,17 @@ static void emit_product(const QueryPanel *p, Product t, int vectors) {
 
 // --- Tasks
 
+/// Only the vectors that have queries are filled, and read.
 static Value *filled_rows(const QueryPanel *p, int64_t rows, Value *value) {
-  const Dim *size = number(p->b, rows * p->width);
-  Value *buffer = alloc_buffer(p->b, F32, SHAPE(size));
-  For k = begin_count(p->b, LOOP_INDEPENDENT, size);
-  store(p->b, value, buffer, SHAPE(k.i));
-  end_for(p->b, k, NO_VALUES);
+  Builder *b = p->b;
+  Value *buffer = alloc_buffer(b, F32, SHAPE(number(b, rows * p->width)));
+  Nest nest = begin_nest(b, LOOP_SERIAL,
+                         SHAPE(dim_ceildiv_int(p->count, p->lanes), number(b, rows)), NO_VALUES);
+  For lane = begin_count(b, LOOP_VECTOR, number(b, p->lanes));
+  const Dim *column = dim_add(dim_mul_int(nest.index.at[0], p->lanes), lane.i);
+  store(b, value, buffer, at_row(p, nest.index.at[1], column));
+  end_for(b, lane, NO_VALUES);
+  end_nest(b, &nest, NO_VALUES);
   return buffer;
 }
 
@@ -150,7 +155,7 @@ static void begin_panel(QueryPanel *p) {
   store(b, element(r->l, operand(r->first, 0), shape_join(row_of(p, lane), SHAPE(d))), p->queries,
         at_row(p, d, lane));
   end_nest(b, &nest, NO_VALUES);
-  if (p->multiply != &FMA) p->rounded_queries = round_queries(r, p->queries, p->width);
+  if (p->multiply != &FMA) p->rounded_queries = round_queries(r, p->queries, p->width, p->count);
 }
 
 static Totals load_totals(const QueryPanel *p, const Dim *lane) {
@@ -180,7 +185,8 @@ static Product mixing(const QueryPanel *p, Range keys) {
   Product t = {operand(r->second, 1), p->weights, p->mixed, rows, keys, .accumulates = true};
   if (p->multiply == &FMA) return t;
   const Dim *count = dim_sub(keys.end, keys.begin), *first = dim_add(p->first_key, keys.begin);
-  Rounded weights = round_weights(r, p->weights, p->width, count, p->rounded.values.units, first);
+  Rounded weights =
+      round_weights(r, p->weights, p->width, p->count, count, p->rounded.values.units, first);
   t.left = p->rounded.values.pairs;
   t.left_offset = dim_mul_int(dim_floordiv_int(first, 2), r->value_size);
   t.row_stride = 1;

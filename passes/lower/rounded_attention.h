@@ -22,8 +22,9 @@ RoundedKeys round_keys(Running *r);
 /// The same keys, from an even position on.
 Range from_even_key(Running *r, Range keys);
 
-/// Both take rows of `width`, with a query in each lane, and give [rows / 2, width] and [width].
-Rounded round_queries(Running *r, Value *rows, int width);
+/// Both take rows of `width`, with `queries` in the first lanes, and give [rows / 2, width] and
+/// [width].
+Rounded round_queries(Running *r, Value *rows, int width, const Dim *queries);
 /// `rows` has room for one more. The units of its keys' values start at `first`.
-Rounded round_weights(Running *r, Value *rows, int width, const Dim *count, Value *value_units,
-                      const Dim *first);
+Rounded round_weights(Running *r, Value *rows, int width, const Dim *queries, const Dim *count,
+                      Value *value_units, const Dim *first);

@@ -75,3 +75,15 @@ def test_spelled_out_with_heads_of_odd_sizes():
             }
         )
     check_on_each_cpu(model, *feeds)
+
+
+def test_panels_of_each_width():
+    for queries in 24, 192, 197, 283:
+        model = model_of(
+            f"""(float[2,{queries},16] q, float[2,16,t] k, float[2,t,24] v) => (float[] y) {{
+            a = MatMul(q, k)  w = Softmax(a)  y = MatMul(w, v) }}"""
+        )
+        feed = {"q": noise(2, queries, 16), "k": noise(2, 16, 101), "v": noise(2, 101, 24)}
+        check_on_each_cpu(model, feed)
+        rounded = Artifact(model, "--precision=int16", "--poison-memory")
+        compare(f"{queries} in int16", *rounded.run(feed), *peer(model).run(None, feed), 5e-3)

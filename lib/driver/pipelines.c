@@ -24,7 +24,7 @@ static const Step STEPS[] = {
     {LEVEL_KERNEL, 2, 3, "merge-products,canonicalize,split-batch,dce,split-rows,dce"},
     {LEVEL_KERNEL, 2, 2, "schedule"},
     {LEVEL_KERNEL, 3, 3, "strassen,dce,schedule{thorough}"},
-    {LEVEL_KERNEL, 1, 3, "pack-weights,cse,dce,fold-constants,split-outliers"},
+    {LEVEL_KERNEL, 1, 3, "pack-weights,cse,dce,fold-constants,flush-weights,split-outliers"},
     {LEVEL_KERNEL, 1, 3, "canonicalize,cse,dce,fuse"},
 
     {LEVEL_BUFFER, 0, 0, "bufferize{share=0}"},

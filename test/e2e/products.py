@@ -234,3 +234,15 @@ def test_group_norm_spelled_as_instance_norm():
             bias=noise(groups, seed=1),
         )
         check(model, {"x": noise(1, 3, 2, 3)}, {"x": noise(2, 3, 37, 41)})
+
+
+def test_denormal_weights():
+    decayed = noise(24, 16, 3, 3)
+    decayed[::3] *= np.float32(1e-40)
+    model = model_of(
+        """(float[1,16,h,9] x, float[m,40] a) => (float[1,24,h,9] y, float[m,24] z) {
+        y = Conv<pads=[1,1,1,1]>(x, decayed)  z = MatMul(a, tiny) }""",
+        decayed=decayed,
+        tiny=noise(40, 24) * np.float32(1e-39),
+    )
+    check(model, {"x": noise(1, 16, 10, 9), "a": noise(7, 40) * np.float32(1e37)})

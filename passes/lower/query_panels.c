@@ -127,13 +127,11 @@ static void emit_product(const QueryPanel *p, Product t, int vectors) {
 static Value *filled_rows(const QueryPanel *p, int64_t rows, Value *value) {
   Builder *b = p->b;
   Value *buffer = alloc_buffer(b, F32, SHAPE(number(b, rows * p->width)));
-  Nest nest = begin_nest(b, LOOP_SERIAL,
-                         SHAPE(dim_ceildiv_int(p->count, p->lanes), number(b, rows)), NO_VALUES);
-  For lane = begin_count(b, LOOP_VECTOR, number(b, p->lanes));
-  const Dim *column = dim_add(dim_mul_int(nest.index.at[0], p->lanes), lane.i);
-  store(b, value, buffer, at_row(p, nest.index.at[1], column));
-  end_for(b, lane, NO_VALUES);
-  end_nest(b, &nest, NO_VALUES);
+  QueryLanes lane = begin_query_lanes(p->r, p->count);
+  For row = begin_count(b, LOOP_SERIAL, number(b, rows));
+  store(b, value, buffer, at_row(p, row.i, lane.i));
+  end_for(b, row, NO_VALUES);
+  end_query_lanes(b, lane);
   return buffer;
 }
 

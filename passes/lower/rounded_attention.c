@@ -110,26 +110,6 @@ static Rounded alloc_rounded(Builder *b, int64_t rows, int width) {
   return (Rounded){pairs, alloc_buffer(b, F32, SHAPE(number(b, width)))};
 }
 
-typedef struct Lanes {
-  For vector, lane;
-  const Dim *i;
-} Lanes;
-
-/// Every lane of the vectors that have queries.
-static Lanes begin_lanes(Running *r, const Dim *queries) {
-  Builder *b = &r->l->b;
-  int count = target_lanes(r->l->target, F32);
-  Lanes l = {.vector = begin_count(b, LOOP_SERIAL, dim_ceildiv_int(queries, count))};
-  l.lane = begin_count(b, LOOP_VECTOR, number(b, count));
-  l.i = dim_add(dim_mul_int(l.vector.i, count), l.lane.i);
-  return l;
-}
-
-static void end_lanes(Builder *b, Lanes l) {
-  end_for(b, l.lane, NO_VALUES);
-  end_for(b, l.vector, NO_VALUES);
-}
-
 static void round_lane(Builder *b, Value *rows, const Dim *pairs, const Dim *lane, Value *unit,
                        Rounded to) {
   int width = (int)size_of(to.units, 0)->constant;
@@ -145,7 +125,7 @@ static void round_lane(Builder *b, Value *rows, const Dim *pairs, const Dim *lan
 Rounded round_queries(Running *r, Value *rows, int width, const Dim *queries) {
   Builder *b = &r->l->b;
   Rounded to = alloc_rounded(b, r->key_size, width);
-  Lanes lane = begin_lanes(r, queries);
+  QueryLanes lane = begin_query_lanes(r, queries);
   For d = begin_for(b, LOOP_SERIAL, number(b, 0), number(b, r->key_size),
                     VALUES(zero_of(b, F64), zero_of(b, F32)));
   Value *x = load(b, rows, in_row(d.i, width, lane.i));
@@ -154,7 +134,7 @@ Rounded round_queries(Running *r, Value *rows, int width, const Dim *queries) {
       end_for(b, d, VALUES(squares, binary(b, OP_MAX, unary(b, OP_ABS, x), d.carried.items[1])));
   round_lane(b, rows, number(b, r->key_size / 2), lane.i,
              unit_of_column(b, sizes.items[0], sizes.items[1], r->key_size), to);
-  end_lanes(b, lane);
+  end_query_lanes(b, lane);
   return to;
 }
 
@@ -171,7 +151,7 @@ Rounded round_weights(Running *r, Value *rows, int width, const Dim *queries, co
   int64_t most = r->l->schedule.key_block;
   Rounded to = alloc_rounded(b, most, width);
   Value *zero = zero_of(b, F32), *least = constant_real(b, zero->type, LEAST_WEIGHT);
-  Lanes lane = begin_lanes(r, queries);
+  QueryLanes lane = begin_query_lanes(r, queries);
   For key = begin_for(b, LOOP_SERIAL, number(b, 0), count, VALUES(zero, zero));
   Value *weight = load(b, rows, in_row(key.i, width, lane.i));
   Value *unit = load(b, value_units, SHAPE(dim_add(first, key.i)));
@@ -184,6 +164,6 @@ Rounded round_weights(Running *r, Value *rows, int width, const Dim *queries, co
   total = binary_real(b, OP_MUL, sizes.items[0], 1.0 / (double)(WEIGHT_TOTAL - most));
   unit = binary(b, OP_MAX, total, binary_real(b, OP_MUL, sizes.items[1], 1.0 / (INT16_MAX - 1)));
   round_lane(b, rows, dim_ceildiv_int(count, 2), lane.i, usable_unit(b, unit), to);
-  end_lanes(b, lane);
+  end_query_lanes(b, lane);
   return to;
 }

@@ -128,6 +128,20 @@ Range block_of_keys(Running *r, Range keys, const Dim *k) {
   return (Range){begin, dim_add(begin, count)};
 }
 
+QueryLanes begin_query_lanes(Running *r, const Dim *queries) {
+  Builder *b = &r->l->b;
+  int count = target_lanes(r->l->target, F32);
+  QueryLanes l = {.vector = begin_count(b, LOOP_SERIAL, dim_ceildiv_int(queries, count))};
+  l.lane = begin_count(b, LOOP_VECTOR, number(b, count));
+  l.i = dim_add(dim_mul_int(l.vector.i, count), l.lane.i);
+  return l;
+}
+
+void end_query_lanes(Builder *b, QueryLanes l) {
+  end_for(b, l.lane, NO_VALUES);
+  end_for(b, l.vector, NO_VALUES);
+}
+
 Totals no_totals(Builder *b) {
   const Type *real = scalar_type(b->ctx, F32);
   Value *largest = constant_real(b, real, -FLT_MAX);

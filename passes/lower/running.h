@@ -26,6 +26,14 @@ Range visible_keys(Running *r, Index row, int axis, const Dim *count);
 Range block_of_keys(Running *r, Range keys, const Dim *k);
 For begin_key_blocks(Running *r, Range keys);
 
+/// Loops over every lane of the vectors that have queries.
+typedef struct QueryLanes {
+  For vector, lane;
+  const Dim *i;
+} QueryLanes;
+QueryLanes begin_query_lanes(Running *r, const Dim *queries);
+void end_query_lanes(Builder *b, QueryLanes l);
+
 /// What a row has so far.
 typedef struct Totals {
   Value *largest, *sum;

@@ -60,8 +60,10 @@ static const Dim *weight_offset(const Winograd *w, const Dim *plane, const Dim *
   return row_offset(plane, w->tile.depth.at[0], step, w->tile.columns);
 }
 
-static const Dim *product_offset(const Winograd *w, const Dim *plane, const Dim *patch) {
-  if (w->l->schedule.staged) plane = dim_add(dim_mul(w->panel, count_planes(w)), plane);
+/// In stages, each panel has planes of its own.
+static const Dim *product_offset(const Winograd *w, const Dim *panel, const Dim *plane,
+                                 const Dim *patch) {
+  if (w->l->schedule.staged) plane = dim_add(dim_mul(panel, count_planes(w)), plane);
   return row_offset(plane, number(&w->l->b, w->block_size), patch, w->tile.columns);
 }
 
@@ -199,16 +201,16 @@ static void emit_pixel(Winograd *w, Index point, Value *sum) {
 static void transform_outputs(Winograd *w, const Dim *panel, Range patches) {
   Builder *b = &w->l->b;
   const Dim *width = number(b, w->tile.width);
-  w->panel = panel;
   For patch = begin_for(b, LOOP_SERIAL, patches.begin, patches.end, NO_VALUES);
   Index corner = patch_corner(w, patch.i);
   For filter = begin_count(b, LOOP_INDEPENDENT, piece_size(w->filters, w->tile.width, panel));
   Line columns[WINOGRAD_LARGEST];
   for (int j = 0; j < w->across.span; j++) {
     for (int i = 0; i < w->down.span; i++)
-      columns[j][i] = load(
-          b, w->products,
-          SHAPE(dim_add(product_offset(w, number(b, i * w->across.span + j), patch.i), filter.i)));
+      columns[j][i] =
+          load(b, w->products,
+               SHAPE(dim_add(product_offset(w, panel, number(b, i * w->across.span + j), patch.i),
+                             filter.i)));
     transform_output_line(b, &w->down, columns[j]);
   }
   for (int i = 0; i < w->down.tile; i++) {
@@ -236,7 +238,7 @@ static void put_product(void *data, const Dim *row, const Dim *column, Value *su
     sum = binary(b, OP_MUL, binary(b, OP_MUL, cast(b, sum, F32), unit),
                  load(b, w->units, SHAPE(patch, w->plane)));
   }
-  store(b, sum, w->products, SHAPE(dim_add(product_offset(w, w->plane, patch), column)));
+  store(b, sum, w->products, SHAPE(dim_add(product_offset(w, w->panel, w->plane, patch), column)));
 }
 
 static void multiply_planes(Winograd *w, const Dim *panel, Range planes) {
@@ -268,9 +270,9 @@ static void alloc_planes(Winograd *w) {
   Element narrow = element_of(operand(w->op, 1));
   w->inputs = alloc_buffer(b, narrow, SHAPE(dim_mul_int(input_offset(w, planes, zero), w->packed)));
   w->tile.left = as_packed(b, w->inputs, w->packed);
-  w->panel = dim_add_int(size_of(operand(w->op, 1), 0), -1); // whose products end the buffer
-  w->products =
-      alloc_buffer(b, element_of(result(w->op, 0)), SHAPE(product_offset(w, planes, zero)));
+  const Dim *last_panel = dim_add_int(size_of(operand(w->op, 1), 0), -1);
+  w->products = alloc_buffer(b, element_of(result(w->op, 0)),
+                             SHAPE(product_offset(w, last_panel, planes, zero)));
   if (w->op->operands.count > 2)
     w->units = alloc_buffer(b, F32, SHAPE(number(b, w->block_size), planes));
   if (element_of(operand(w->op, 0)) == F32) return;

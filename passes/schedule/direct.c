@@ -107,11 +107,12 @@ static void choose_blocks(const Site *site, const Contraction *c, Schedule *s) {
   const Dim *panels = dim_ceildiv_int(c->columns, width);
   // A single tile of rows reads no panel twice, so its blocks need only be worth a task.
   const Dim *all_rows = dim_mul(shape_product(ctx, c->lines.sizes), c->line_length);
-  room = all_rows->range.high <= s->height ? site->target.l1_bytes : l2 / 5;
-  s->panel_block = shares_panels && dim_is_constant(panels)
-                       ? largest_factor(panels->constant,
-                                        given_or(given->panel_block, room / (row_bytes * width)))
-                       : 1;
+  int64_t block_bytes = all_rows->range.high <= s->height ? site->target.l1_bytes : l2 / 5;
+  s->panel_block =
+      shares_panels && dim_is_constant(panels)
+          ? largest_factor(panels->constant,
+                           given_or(given->panel_block, block_bytes / (row_bytes * width)))
+          : 1;
 
   // A shallow right side is packed several panels at a time, so that both it and the result are
   // met in runs long enough to prefetch.
